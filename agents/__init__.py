@@ -1,0 +1,1 @@
+"""What an agent computes: methods, mixers and local objectives."""

@@ -1,0 +1,1 @@
+"""Measurement, out of band: metrics, the verdict and its diagnosis."""

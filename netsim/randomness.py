@@ -1,0 +1,51 @@
+"""Addressed randomness: a draw is a pure function of its address.
+
+Nothing is consumed, so the engine, the worker count and the order of events change no draw.
+Each part of an address is folded in with SplitMix64's finaliser.
+"""
+
+from enum import IntEnum, auto
+
+import numpy as np
+
+from netsim.arrays import Array
+
+_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+_FIRST = np.uint64(0xBF58476D1CE4E5B9)
+_SECOND = np.uint64(0x94D049BB133111EB)
+
+
+class Stream(IntEnum):
+    """What a draw is for. Append only: a stream's number is part of every stored seed's meaning."""
+
+    LINK = auto()
+    LOSS = auto()
+    SURVIVAL = auto()
+    BURST = auto()
+    CORRUPTION = auto()
+    DELAY = auto()
+    REORDER = auto()
+    DUPLICATE = auto()
+    COMPUTE = auto()
+    MINIBATCH = auto()
+    METHOD = auto()
+    GRAPH = auto()
+    CHURN = auto()
+
+
+def address(key: int | Array, *parts: int | Array) -> Array:
+    """The 64-bit key of an address. Parts broadcast, and a key can be extended by more parts."""
+    z = np.atleast_1d(np.asarray(key).astype(np.uint64, copy=False))
+    for part in parts:
+        z = z + (np.atleast_1d(part).astype(np.uint64) + np.uint64(1)) * _GOLDEN
+        z ^= z >> np.uint64(30)
+        z *= _FIRST
+        z ^= z >> np.uint64(27)
+        z *= _SECOND
+        z ^= z >> np.uint64(31)
+    return z
+
+
+def uniform(key: int | Array, *parts: int | Array) -> Array:
+    """Uniform draws strictly inside (0, 1)."""
+    return ((address(key, *parts) >> np.uint64(12)).view(np.int64) + 0.5) * 2.0**-52

@@ -1,0 +1,1 @@
+"""The round protocol of one agent. It does no I/O."""

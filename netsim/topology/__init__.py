@@ -1,0 +1,1 @@
+"""Graphs, mixing weights and their spectrum."""
