@@ -1,0 +1,59 @@
+"""Averaging with a mixer."""
+
+import math
+from dataclasses import dataclass
+from typing import ClassVar, Literal
+
+import netsim
+from netsim_agents.mix_rounds import least_rounds
+from netsim_agents.mixers import MixerName, mixer_for
+from netsim_agents.parameters import require_positive
+
+
+@dataclass
+class Average(netsim.Method):
+    """Average the agents' values by FastMix, Chebyshev mixing or plain gossip.
+
+        X = each agent's own value;    X+ = p(W) X
+
+    p takes `mix_rounds` rounds. Momentum starts afresh with each iteration.
+    """
+
+    name: ClassVar[str] = "average"
+    rowwise: ClassVar[bool] = True
+    conserves: ClassVar[str] = "the sum of the agents' values"
+
+    mixer: MixerName | None = None
+    """Default `fastmix`, or `gossip` under the stale barrier."""
+    mix_rounds: int | Literal["auto"] = "auto"
+    """Rounds in an iteration. `auto` is 1 for gossip, and otherwise enough to gain a digit."""
+
+    def configure(self, constants: netsim.Constants) -> list[str]:
+        if not math.isclose(constants.L_local, constants.mu_local, rel_tol=1e-6):
+            raise netsim.ScenarioError(
+                'method.name: "average" only averages. Set problem.objective = "average", with the same l2 '
+                'for every agent, or choose a method that optimizes, such as "nids".'
+            )
+        self.mixer = self.mixer or ("gossip" if constants.staleness else "fastmix")
+        if self.mix_rounds != "auto":
+            require_positive("mix_rounds", self.mix_rounds)
+            return []
+        if self.mixer == "gossip":
+            self.mix_rounds = 1
+            return []
+        self.mix_rounds = least_rounds(constants, self.mixer, 0.1, 0.1, 0.0)
+        return [f"mix_rounds = {self.mix_rounds}: an iteration then cuts the disagreement tenfold."]
+
+    def advice(self, constants: netsim.Constants) -> str:
+        return 'Set method.mixer = "gossip", which has no momentum.'
+
+    async def start(self, agent: netsim.Agent) -> None:
+        x0 = agent.x0
+        self.x = self.value = x0 - agent.gradient(x0) / agent.L_local
+
+    async def iterate(self, agent: netsim.Agent) -> None:
+        assert self.mixer and isinstance(self.mix_rounds, int)
+        self.x = await mixer_for(agent.constants, self.mixer, self.mix_rounds).mix(agent, self.x)
+
+    def conserved(self, agent: netsim.Agent) -> netsim.Array:
+        return self.x - self.value

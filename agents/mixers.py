@@ -1,0 +1,88 @@
+"""Multi-consensus: K rounds that apply a polynomial p(W) with p(1) = 1.
+
+Every mixer is a three-term recurrence, written on the flows that the links carry:
+
+    P = 0;  K times:  P+ = carry P + gain X;  X+ = X + (W - I) P+;     output  c X0 + (1 - c) X
+
+Only (W - I) P ever changes X, and always at the same scale, so a flow that `reconcile` takes back in a
+later round, or a later call, cancels exactly.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from itertools import islice, repeat
+from typing import Literal
+
+import numpy as np
+
+import netsim
+
+MixerName = Literal["fastmix", "fastmix-printed", "gossip", "chebyshev"]
+#: The carry and the gain of one round.
+Weights = tuple[float, float]
+
+
+@dataclass(frozen=True)
+class Mixer:
+    """A mixer for a W whose eigenvalues, other than 1, lie in [low, high]."""
+
+    name: MixerName
+    rounds: int
+    low: float
+    high: float
+    shift: float = 0.0
+
+    def weights(self) -> Iterator[Weights]:
+        """The weights of every round, without end: no mixer's depend on K."""
+        if self.name == "gossip":
+            return repeat((0.0, 1.0))
+        if self.name == "chebyshev":
+            return _chebyshev_weights(self.low, self.high)
+        root = math.sqrt(1 - max(self.high, -self.low) ** 2)
+        momentum = (1 - root if self.name == "fastmix" else 1) / (1 + root)
+        return repeat((momentum, 1 + momentum))
+
+    @cached_property
+    def _schedule(self) -> list[Weights]:
+        return list(islice(self.weights(), self.rounds))
+
+    async def mix(self, agent: netsim.Agent, start: netsim.Array, channel: str = "x") -> netsim.Array:
+        """p(W) times `start`."""
+        x, sent = start, None
+        for carry, gain in self._schedule:
+            scaled = x if gain == 1 else gain * x
+            sent = scaled if sent is None or not carry else carry * sent + scaled
+            x = x + await agent.flow(**{channel: sent})  # type: ignore[arg-type]
+        return x + self.shift * (start - x) if self.shift else x
+
+    def responses(self, eigenvalues: netsim.Array) -> Iterator[netsim.Array]:
+        """p at these eigenvalues, before the shift, for K = 1, 2, ..."""
+        x, sent = np.ones_like(eigenvalues), np.zeros_like(eigenvalues)
+        for carry, gain in self.weights():
+            sent = carry * sent + gain * x
+            x = x + (eigenvalues - 1) * sent
+            yield x
+
+
+def _chebyshev_weights(low: float, high: float) -> Iterator[Weights]:
+    # Scaled by the interval's half-width, so that a single eigenvalue (a complete graph) needs no case.
+    middle, half_width = 1 - (high + low) / 2, (high - low) / 2
+    gain = 1 / middle
+    yield 0.0, gain
+    ratio = half_width / middle
+    while True:
+        gain = 2 / (2 * middle - half_width * ratio)
+        previous, ratio = ratio, half_width * gain / 2
+        yield previous * ratio, gain
+
+
+@lru_cache(maxsize=64)
+def mixer_for(constants: netsim.Constants, name: MixerName, rounds: int, shift: float = 0.0) -> Mixer:
+    """The mixer for this network."""
+    low, high = min(constants.lambda_min, 0.0), max(constants.lambda2, 0.0)
+    if name == "chebyshev":
+        # A missing message leaves a flow pending, and on the tight interval those grow at any K.
+        low -= high * min(1.0, 4 * constants.missing)
+    return Mixer(name, rounds, low, high, shift)

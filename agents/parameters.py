@@ -1,0 +1,94 @@
+"""Checks and defaults that the methods' parameters share."""
+
+import math
+from dataclasses import dataclass
+from typing import ClassVar
+
+import netsim
+
+
+def require_positive(key: str, value: float) -> None:
+    """Refuse a parameter that is zero, negative or not finite."""
+    if not 0 < value < math.inf:
+        raise netsim.ScenarioError(f"method.{key}: {value} is not a positive number. Give one above 0.")
+
+
+def derive(key: str, value: float, rule: str) -> str:
+    """The sentence for a default. Refuses one that the problem's constants do not give."""
+    if not 0 < value < math.inf:
+        raise netsim.ScenarioError(
+            f"method.{key}: the default, {rule}, is not known for this objective. Set method.{key}."
+        )
+    return f"{key} = {value:.4g}, which is {rule}."
+
+
+def derive_mu(method: str, mu: float, rule: str) -> str:
+    """The same for the strong convexity that sets a method's momentum."""
+    if mu <= 0:
+        raise netsim.ScenarioError(
+            f"method.mu: {method} needs a strongly convex problem, and {rule} is {mu:.3g}. "
+            "Raise problem.l2, or set method.mu to an estimate."
+        )
+    return derive("mu", mu, rule)
+
+
+def nesterov_momentum(mu: float, step: float) -> float:
+    """(1 - q)/(1 + q) with q = sqrt(mu step)."""
+    q = min(1.0, math.sqrt(mu * step))
+    return (1 - q) / (1 + q)
+
+
+@dataclass
+class Stepped(netsim.Method):
+    """A row-wise method with a step size, which it derives unless the scenario gives one."""
+
+    rowwise: ClassVar[bool] = True
+
+    step: float | None = None
+    """The step size. Left out, it is derived from the problem and the graph."""
+
+    def default_step(self, constants: netsim.Constants) -> tuple[float, str]:
+        """The step, and its formula."""
+        raise NotImplementedError
+
+    def configure(self, constants: netsim.Constants) -> list[str]:
+        if self.step is not None:
+            require_positive("step", self.step)
+            return []
+        if constants.L_local == 0:
+            raise netsim.ScenarioError(
+                "method.step: the objective has no curvature to derive it from. Set it."
+            )
+        self.step, rule = self.default_step(constants)
+        return [derive("step", self.step, rule)]
+
+    def advice(self, constants: netsim.Constants) -> str:
+        return f"Lower method.step from {self.a:.3g}."
+
+    @property
+    def a(self) -> float:
+        """The step, once configured."""
+        assert self.step is not None
+        return self.step
+
+
+@dataclass
+class Accelerated(Stepped):
+    """A method with Nesterov's momentum, which it takes from the strong convexity and the step."""
+
+    mu: float | None = None
+    """The strong convexity that sets the momentum. Left out, that of the whole problem."""
+
+    def configure(self, constants: netsim.Constants) -> list[str]:
+        notes = super().configure(constants)
+        if self.mu is None:
+            self.mu = constants.mu_global
+            notes.append(derive_mu(self.name, self.mu, "mu_global"))
+        require_positive("mu", self.mu)
+        return notes
+
+    @property
+    def momentum(self) -> float:
+        """The weight of the last move in the next."""
+        assert self.mu is not None
+        return nesterov_momentum(self.mu, self.a)
