@@ -1,0 +1,186 @@
+"""The run folder: claiming one, writing its files, and reading them back."""
+
+import itertools
+import json
+import math
+import os
+import platform
+import sys
+import time
+from array import array
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TextIO
+from zipfile import BadZipFile
+
+import numpy as np
+
+import netsim
+from netsim.arrays import Array
+from netsim.errors import ScenarioError
+from netsim.outcome import Row
+
+FORMAT = 1
+RUN_FILES = ("metrics.csv", "scenario.toml", "summary.json", "x.npy", "details.npz", "report.html")
+#: The columns of a run that ended before its first measurement.
+_BASIC_COLUMNS = (
+    *("iteration", "rounds", "gradients", "network_seconds", "wall_seconds"),
+    *("bytes", "messages", "objective", "consensus_error"),
+)
+
+
+def refuse_if_taken(folder: Path) -> None:
+    for name in RUN_FILES:
+        if os.path.lexists(folder / name):
+            raise ScenarioError(
+                f"{folder} already holds {name}, and a run never overwrites another. Name a new folder."
+            )
+
+
+def fresh_folder(name: str) -> Path:
+    """A new folder under ./runs. Making it is the claim, so runs that start together get one each."""
+    stem = f"{name}-{time.strftime('%Y%m%d-%H%M%S')}"
+    Path("runs").mkdir(exist_ok=True)
+    folders = (Path("runs", stem + (f"-{n}" if n > 1 else "")) for n in itertools.count(1))
+    while True:
+        try:
+            (folder := next(folders)).mkdir()
+            return folder
+        except FileExistsError:
+            continue
+
+
+def claim(folder: Path | None, name: str) -> Path:
+    """A folder that is this run's alone: whoever creates its metrics.csv owns it."""
+    try:
+        folder = folder or fresh_folder(name)
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / "metrics.csv").touch(exist_ok=False)
+    except OSError as error:
+        refuse_if_taken(folder or Path("runs"))
+        cause = "it is a file" if isinstance(error, FileExistsError) else error.strerror
+        raise ScenarioError(f"Cannot write to {folder or 'runs'}: {cause}. Name another folder.") from None
+    return folder.absolute()
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """A file to write, which then takes the place of `path` in one step."""
+    partial = path.with_name(f".{os.getpid()}.{path.name}")
+    try:
+        yield partial
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    with replacing(path) as partial:
+        partial.write_text(text, encoding="utf-8", errors="replace")
+
+
+def strict_json(value: Any) -> Any:
+    """Plain Python values, with None for the NaN and infinity that JSON lacks."""
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, dict):
+        return {key: strict_json(held) for key, held in value.items()}
+    if isinstance(value, list | tuple):
+        return [strict_json(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def versions() -> dict[str, str]:
+    """Of netsim, Python, and the libraries loaded so far that can affect a result."""
+    libraries = ("numpy", "scipy", "networkx", "sklearn", "zmq", "torch")
+    loaded = {name: getattr(sys.modules.get(name), "__version__", None) for name in libraries}
+    return {"netsim": netsim.__version__, "python": platform.python_version()} | {
+        name: str(version) for name, version in loaded.items() if version
+    }
+
+
+class Metrics:
+    """A run's measurements, at 8 bytes a figure, and in metrics.csv as they come if there is a folder."""
+
+    def __init__(self, folder: Path | None) -> None:
+        self._columns: tuple[str, ...] = ()
+        self._figures = array("d")
+        self._file: TextIO | None = None
+        if folder:
+            self._file = (folder / "metrics.csv").open("a", buffering=1, encoding="utf-8", newline="")
+
+    def add(self, row: Row) -> None:
+        self._begin(row)
+        figures = [float(figure) for figure in row.values()]
+        self._figures.extend(figures)
+        if self._file:
+            self._file.write(",".join([repr(figure).removesuffix(".0") for figure in figures]) + "\n")
+
+    def _begin(self, columns: Row | tuple[str, ...]) -> None:
+        if not self._columns:
+            self._columns = tuple(columns)
+            if self._file:
+                self._file.write(",".join(self._columns) + "\n")
+
+    def close(self) -> Array:
+        """All rows, as a structured array."""
+        self._begin(_BASIC_COLUMNS)
+        if self._file:
+            self._file.close()
+        return np.frombuffer(self._figures, [(column, float) for column in self._columns])
+
+
+def write_results(folder: Path, summary: dict[str, Any], x: Array, details: dict[str, Any]) -> None:
+    with replacing(folder / "x.npy") as partial:
+        np.save(partial, x, allow_pickle=False)
+    with replacing(folder / "details.npz") as partial:
+        np.savez(partial, **details)
+    # Last, so that a folder with a summary is complete.
+    write_text(folder / "summary.json", json.dumps(summary, indent=2, allow_nan=False) + "\n")
+
+
+@dataclass
+class StoredRun:
+    folder: Path
+    summary: dict[str, Any]
+    metrics: Array
+    details: dict[str, Array]
+    #: The text of scenario.toml.
+    scenario: str
+
+
+def read_run(folder: Path) -> StoredRun:
+    """What a run left. One that is still going, or was killed, has the status "unfinished"."""
+    if not (folder / "metrics.csv").is_file():
+        raise ScenarioError(f"{folder} is not a run's folder: it has no metrics.csv. Look under runs/.")
+    run = StoredRun(folder, {"status": "unfinished"}, np.empty(0), {}, "")
+    try:
+        if (file := folder / "summary.json").exists():
+            run.summary |= json.loads(file.read_text("utf-8-sig"))
+            if run.summary.get("format", FORMAT) > FORMAT:
+                raise ValueError(f"it is in format {run.summary['format']}, so it needs a newer netsim")
+        run.metrics = read_metrics(file := folder / "metrics.csv")
+        if (file := folder / "details.npz").exists():
+            with np.load(file) as arrays:
+                run.details = dict(arrays)
+        if (file := folder / "scenario.toml").exists():
+            run.scenario = file.read_text("utf-8-sig")
+    except (OSError, ValueError, TypeError, EOFError, BadZipFile) as error:
+        raise ScenarioError(f"{file} cannot be read: {str(error).rstrip('.')}.") from None
+    return run
+
+
+def read_metrics(path: Path) -> Array:
+    with path.open(encoding="utf-8-sig") as file:
+        columns = file.readline().strip().split(",")
+        # A last line with no end is still being written.
+        lines = (line for line in file if line.endswith("\n"))
+        first = next(lines, None)
+        if first is None:
+            return np.empty(0, [(column, float) for column in _BASIC_COLUMNS])
+        if not set(_BASIC_COLUMNS) <= set(columns):
+            raise ValueError("its first line is not the header that netsim wrote")
+        dtype = [(column, float) for column in columns]
+        return np.loadtxt(itertools.chain([first], lines), dtype, delimiter=",", ndmin=1)

@@ -1,0 +1,99 @@
+"""Finding scenario and sweep files, and reading their TOML."""
+
+import re
+import tomllib
+from pathlib import Path
+from typing import Any
+
+import netsim_scenarios
+from netsim.errors import ScenarioError, suggest
+
+MAX_FILE_BYTES = 32 * 2**20
+
+#: What a line that TOML refuses looks like, and the mend. The first that fits is given.
+_MISTAKES = (
+    ("[\u2018\u2019\u201c\u201d\u201e\u00ab\u00bb]", 'It has typographic quotes. Use plain ones: "'),
+    ("[\u00a0\u202f\u2009\u200b\ufeff]", "It has a no-break or invisible space. Type the line again."),
+    ("[\u2212\u2013\u2014]", "It has a typographic dash. Use a plain one: -"),
+    ("\x00", "The file is not UTF-8 text. Save it as UTF-8."),
+    ("\r", "Its lines end in CR alone. Save it with LF or CRLF line ends."),
+    (r'"[^"]*\\', 'A backslash between "" starts an escape. Write paths with /.'),
+    (r"^\s*(//|;|%)", "Comments start with #."),
+    (r"^\s*[\w.-]+\s*:", "A scenario is TOML: write key = value, not key: value."),
+    (r"=\s*(True|False|TRUE|FALSE)\b", "Write true and false in lower case."),
+    (r"=\s*(None|null)?\s*(#|$)", "It has no value. Give one, or leave the key out."),
+    (r"=\s*-?\d+(,\d+)+\s*(#|$)", "Write numbers with a decimal point and no commas, as in 0.5 or 10000."),
+    (r"=\s*-?(\.\d|\d+\.(\D|$))", "A number needs a digit on both sides of its point, as in 0.5."),
+    (r"^\s*([\w.-]+)\s*=\s*([^\s\"'\[{#][^\"'#]{0,80}?)\s*(#|$)", r'Text needs quotes: \1 = "\2"'),
+    (r"^[^=\[\]]*$", "Write key = value, or start the line with # to make it a comment."),
+)
+
+
+def bundled(sweeps: bool = False) -> dict[str, Path]:
+    """The scenarios, or the sweeps, that come with netsim, by name."""
+    files = Path(netsim_scenarios.__file__).parent.rglob("*.toml")
+    return dict(sorted((short_name(f), f) for f in files if f.name.endswith(".sweep.toml") == sweeps))
+
+
+def short_name(path: Path) -> str:
+    return path.name.removesuffix(".toml").removesuffix(".sweep")
+
+
+def locate(source: str | Path, sweeps: bool = False) -> Path:
+    """The file that a path, a run's folder or a bundled name stands for."""
+    path, known = Path(source), bundled(sweeps)
+    kind = "sweep" if sweeps else "scenario"
+    try:
+        path = path.expanduser()
+        if path.exists() and not path.is_dir():
+            return path
+        for name, file in known.items():
+            if str(source).lower() in (name, file.name, f"{file.parent.name}/{name}"):
+                return file
+        for file in (path / f"{kind}.toml", Path(f"{path}.toml")):
+            if file.is_file():
+                return file
+        if path.is_dir():
+            raise ScenarioError(f"{source} is a folder with no {kind}.toml in it. Name the {kind} file.")
+    except (OSError, RuntimeError) as error:
+        raise ScenarioError(f"{source}: cannot be read: {error}.") from None
+    if not sweeps and str(source) in bundled(sweeps=True):
+        raise ScenarioError(f"{source} is a sweep. Run it with `netsim sweep {source}`.")
+    if path.suffix == ".toml" or len(path.parts) > 1:
+        raise ScenarioError(f"{source}: there is no such file. `netsim list` shows the bundled {kind}s.")
+    raise ScenarioError(f"{source}: there is no such file or bundled {kind}. {suggest(str(source), known)}")
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    try:
+        with path.open("rb") as file:
+            content = file.read(MAX_FILE_BYTES + 1)
+    except OSError as error:
+        raise ScenarioError(f"{path}: cannot be read: {error.strerror}.") from None
+    if len(content) > MAX_FILE_BYTES:
+        raise ScenarioError(f"{path}: is past the limit of {MAX_FILE_BYTES >> 20} MB. Is it a data file?")
+    try:
+        text = content.decode("utf-8-sig")
+        return tomllib.loads(text)
+    except UnicodeDecodeError:
+        raise ScenarioError(f"{path}: is not UTF-8 text. Save it as UTF-8.") from None
+    except tomllib.TOMLDecodeError as error:
+        raise ScenarioError(f"{path}{_syntax_message(str(error), text)}") from None
+    except (RecursionError, ValueError):
+        raise ScenarioError(f"{path}: has a value that is nested too deeply or too long.") from None
+
+
+def _syntax_message(complaint: str, text: str) -> str:
+    place = re.search(r" \(at (?:line (\d+), column \d+|end of document)\)", complaint)
+    lines = text.replace("\r\n", "\n").rstrip().split("\n")
+    number = min(int(place[1]), len(lines)) if place and place[1] else len(lines)
+    line = lines[number - 1][:200]
+    cause = complaint[: place.start()] if place else complaint
+    if "twice" in cause or "overwrite" in cause:
+        mend = "It is given twice. Keep one, or write [[events]] for each of several events."
+    else:
+        code = re.sub(r"\s#.*", "", line)
+        hints = (match.expand(hint) for shape, hint in _MISTAKES if (match := re.search(shape, code)))
+        mend = next(hints, f"{cause}. Look for a quote or bracket left open, here or just above.")
+    shown = "".join(c if c.isprintable() else " " for c in line.strip())
+    return f", line {number}: cannot read `{shown}`. {mend}"

@@ -1,0 +1,139 @@
+"""Dotted keys: which ones a scenario has, and setting them."""
+
+import tomllib
+from collections.abc import Iterator, Mapping
+from functools import cache
+from os.path import exists
+from pathlib import Path
+from typing import Any, get_args
+
+from pydantic.fields import FieldInfo
+
+from netsim.errors import ScenarioError
+from netsim.scenario.fields import Section
+
+#: Keys whose value may be a path, or "file.py:name".
+_PATH_KEYS = (
+    "file",
+    "data",
+    "test",
+    "test_data",
+    "x0",
+    "trace",
+    "round_trips",
+    "name",
+    "objective",
+    "script",
+)
+
+
+@cache
+def keys_of(section: type[Section]) -> dict[str, FieldInfo]:
+    return {field.alias or name: field for name, field in section.model_fields.items()}
+
+
+def section_in(annotation: Any) -> type[Section] | None:
+    """The kind of table that a key holds, alone or in a list."""
+    if isinstance(annotation, type) and issubclass(annotation, Section):
+        return annotation
+    return next(filter(None, map(section_in, get_args(annotation))), None)
+
+
+def tables(section: type[Section], path: str = "") -> Iterator[tuple[str, type[Section]]]:
+    """A table and every table inside it, with their dotted names."""
+    yield path, section
+    for key, field in keys_of(section).items():
+        if inner := section_in(field.annotation):
+            yield from tables(inner, f"{path}.{key}".lstrip("."))
+
+
+def spelling(key: Any, section: type[Section] | None) -> Any:
+    """The schema's spelling of a key that differs from it only in case, hyphens or spaces."""
+    plain = str(key).strip().lower().replace("-", "_").replace(" ", "_")
+    return plain if section and plain in keys_of(section) else key
+
+
+def _inner(section: type[Section] | None, key: Any) -> type[Section] | None:
+    field = keys_of(section).get(key) if section else None
+    return section_in(field.annotation) if field else None
+
+
+def as_table(value: Any, section: type[Section] | None) -> Any:
+    """A copy in dicts and lists with keys in the schema's spelling. Data and graphs are not copied."""
+    if isinstance(value, Section):
+        given = {
+            name: held if section_in(field.annotation) else value.model_dump(include={name})[name]
+            for name, field in type(value).model_fields.items()
+            if (held := getattr(value, name)) is not None
+            and (name in value.model_fields_set or isinstance(held, Section | list | dict))
+        }
+        aliases = {name: field.alias or name for name, field in type(value).model_fields.items()}
+        value = {aliases[name]: held for name, held in given.items()} | (value.model_extra or {})
+    if isinstance(value, list):
+        return [as_table(item, section) for item in value]
+    if not isinstance(value, dict):
+        return value
+    table = {}
+    for written, held in value.items():
+        key = spelling(written, section)
+        if key in table:
+            raise ScenarioError(f"{written}: is given twice, once as {key}. Keep one.")
+        table[key] = as_table(held, _inner(section, key))
+    return table
+
+
+def parse_assignments(assignments: list[str]) -> dict[str, Any]:
+    """`--set KEY=VALUE` options. A value is TOML or else text; an empty one removes the key."""
+    overrides = {}
+    for assignment in assignments:
+        key, equals, text = (part.strip() for part in assignment.partition("="))
+        if not equals or not key:
+            raise ScenarioError(f"--set {assignment}: write it as KEY=VALUE, such as network.loss=5%.")
+        try:
+            overrides[key] = tomllib.loads(f"value = {text}")["value"] if text else None
+        except (ValueError, RecursionError):
+            overrides[key] = text
+    return overrides
+
+
+def override(table: dict[str, Any], overrides: Mapping[str, Any], section: type[Section], base: Path) -> None:
+    """Set dotted keys in a table. A number picks from a list, or appends to it; None removes the key."""
+    for dotted, value in overrides.items():
+        parts = dotted.replace("[", ".").replace("]", "").split(".")
+        holder: Any = table
+        inner: type[Section] | None = section
+        for depth, part in enumerate(parts):
+            above = ".".join(parts[:depth])
+            if isinstance(holder, list):
+                if not part.isdecimal() or len(part) > 9 or int(part) > len(holder):
+                    raise ScenarioError(
+                        f"{dotted}: {above} is a list of {len(holder)}. "
+                        f"Pick an entry by its number from 0, or add one as {above}.{len(holder)}."
+                    )
+                key: Any = int(part)
+                if key == len(holder):
+                    holder.append({})
+            elif isinstance(holder, dict):
+                key = spelling(part, inner)
+                inner = _inner(inner, key)
+                next_is_index = depth + 1 < len(parts) and parts[depth + 1].isdecimal()
+                if holder.get(key) is None:
+                    holder[key] = [] if next_is_index else {}
+            else:
+                raise ScenarioError(f"{dotted}: {above} is a single value, with no keys inside it.")
+            if depth + 1 < len(parts):
+                holder = holder[key]
+        if value is None:
+            del holder[key]
+        else:
+            holder[key] = _from_here(value, base) if key in _PATH_KEYS else as_table(value, inner)
+
+
+def _from_here(value: Any, base: Path) -> Any:
+    """A path typed in a command is relative to the current folder, unless only the scenario's has it."""
+    if not isinstance(value, str):
+        return value
+    file = value.rpartition(":")[0] if ".py:" in value else value
+    if ":" in file or not ("." in file or "/" in file) or file.startswith("~"):
+        return value
+    return value if exists(base / file) and not exists(file) else str(Path.cwd() / value)
