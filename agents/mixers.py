@@ -65,6 +65,17 @@ class Mixer:
             x = x + (eigenvalues - 1) * sent
             yield x
 
+    @cached_property
+    def extremes(self) -> tuple[float, float]:
+        """The least and the greatest value of p on [low, high], before the shift."""
+        p = next(islice(self.responses(sample_interval(self.low, self.high)), self.rounds - 1, None))
+        return float(p.min()), float(p.max())
+
+
+def sample_interval(low: float, high: float) -> netsim.Array:
+    """Points that crowd at the ends, as a polynomial's extremes do."""
+    return (high + low) / 2 + (high - low) / 2 * np.cos(np.linspace(0, np.pi, 841))
+
 
 def _chebyshev_weights(low: float, high: float) -> Iterator[Weights]:
     # Scaled by the interval's half-width, so that a single eigenvalue (a complete graph) needs no case.
@@ -81,8 +92,13 @@ def _chebyshev_weights(low: float, high: float) -> Iterator[Weights]:
 @lru_cache(maxsize=64)
 def mixer_for(constants: netsim.Constants, name: MixerName, rounds: int, shift: float = 0.0) -> Mixer:
     """The mixer for this network."""
-    low, high = min(constants.lambda_min, 0.0), max(constants.lambda2, 0.0)
+    low, high = min(constants.lambda_min, constants.lambda2), constants.lambda2
     if name == "chebyshev":
         # A missing message leaves a flow pending, and on the tight interval those grow at any K.
-        low -= high * min(1.0, 4 * constants.missing)
+        low -= max(high, 0.0) * min(1.0, 4 * constants.missing)
     return Mixer(name, rounds, low, high, shift)
+
+
+def default_mixer(constants: netsim.Constants, preferred: MixerName = "fastmix") -> MixerName:
+    """`preferred`, unless flows arrive late: momentum amplifies them."""
+    return "gossip" if constants.staleness else preferred

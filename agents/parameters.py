@@ -22,22 +22,6 @@ def derive(key: str, value: float, rule: str) -> str:
     return f"{key} = {value:.4g}, which is {rule}."
 
 
-def derive_mu(method: str, mu: float, rule: str) -> str:
-    """The same for the strong convexity that sets a method's momentum."""
-    if mu <= 0:
-        raise netsim.ScenarioError(
-            f"method.mu: {method} needs a strongly convex problem, and {rule} is {mu:.3g}. "
-            "Raise problem.l2, or set method.mu to an estimate."
-        )
-    return derive("mu", mu, rule)
-
-
-def nesterov_momentum(mu: float, step: float) -> float:
-    """(1 - q)/(1 + q) with q = sqrt(mu step)."""
-    q = min(1.0, math.sqrt(mu * step))
-    return (1 - q) / (1 + q)
-
-
 @dataclass
 class Stepped(netsim.Method):
     """A row-wise method with a step size, which it derives unless the scenario gives one."""
@@ -77,18 +61,60 @@ class Accelerated(Stepped):
     """A method with Nesterov's momentum, which it takes from the strong convexity and the step."""
 
     mu: float | None = None
-    """The strong convexity that sets the momentum. Left out, that of the whole problem."""
+    """The strong convexity that sets the momentum. Left out, it is derived from the problem."""
+
+    def default_mu(self, constants: netsim.Constants) -> tuple[float, str]:
+        """The strong convexity, and its name."""
+        return constants.mu_global, "mu_global"
 
     def configure(self, constants: netsim.Constants) -> list[str]:
         notes = super().configure(constants)
         if self.mu is None:
-            self.mu = constants.mu_global
-            notes.append(derive_mu(self.name, self.mu, "mu_global"))
+            self.mu, rule = self.default_mu(constants)
+            if self.mu <= 0:
+                raise netsim.ScenarioError(
+                    f"method.mu: {self.name} needs a strongly convex problem, and {rule} is {self.mu:.3g}. "
+                    "Raise problem.l2, or set method.mu to an estimate."
+                )
+            notes.append(derive("mu", self.mu, rule))
         require_positive("mu", self.mu)
         return notes
 
     @property
+    def q(self) -> float:
+        """sqrt(mu a): the share by which an iteration shrinks the error."""
+        assert self.mu is not None
+        return min(1.0, math.sqrt(self.mu * self.a))
+
+    @property
     def momentum(self) -> float:
         """The weight of the last move in the next."""
-        assert self.mu is not None
-        return nesterov_momentum(self.mu, self.a)
+        q = self.q
+        return (1 - q) / (1 + q)
+
+
+@dataclass
+class LocallyAccelerated(Accelerated):
+    """An accelerated method whose analysis needs every f_i strongly convex."""
+
+    def default_step(self, constants: netsim.Constants) -> tuple[float, str]:
+        return 1 / constants.L_local, "1/L_local"
+
+    def default_mu(self, constants: netsim.Constants) -> tuple[float, str]:
+        if _some_agent_is_flat(constants):
+            return super().default_mu(constants)
+        return constants.mu_local, "mu_local"
+
+    def configure(self, constants: netsim.Constants) -> list[str]:
+        notes = super().configure(constants)
+        if _some_agent_is_flat(constants):
+            notes.append(
+                f"Warning: {self.name} is known to converge only when every agent's objective is strongly "
+                "convex, and here one is not. mudag needs that of their sum alone."
+            )
+        return notes
+
+
+def _some_agent_is_flat(constants: netsim.Constants) -> bool:
+    # An eigenvalue that should be zero comes out as rounding error.
+    return constants.mu_local <= 1e-14 * constants.L_local

@@ -6,7 +6,7 @@ from typing import ClassVar, Literal
 
 import netsim
 from netsim_agents.mix_rounds import least_rounds
-from netsim_agents.mixers import MixerName, mixer_for
+from netsim_agents.mixers import MixerName, default_mixer, mixer_for
 from netsim_agents.parameters import require_positive
 
 
@@ -34,7 +34,7 @@ class Average(netsim.Method):
                 'method.name: "average" only averages. Set problem.objective = "average", with the same l2 '
                 'for every agent, or choose a method that optimizes, such as "nids".'
             )
-        self.mixer = self.mixer or ("gossip" if constants.staleness else "fastmix")
+        self.mixer = self.mixer or default_mixer(constants)
         if self.mix_rounds != "auto":
             require_positive("mix_rounds", self.mix_rounds)
             return []

@@ -5,7 +5,7 @@ from typing import ClassVar, Literal
 
 import netsim
 from netsim_agents.mix_rounds import least_rounds, safe_range
-from netsim_agents.mixers import Mixer, MixerName, mixer_for
+from netsim_agents.mixers import Mixer, MixerName, default_mixer, mixer_for
 from netsim_agents.parameters import Accelerated, require_positive
 
 
@@ -24,7 +24,7 @@ class MultiConsensus(Accelerated):
 
     def configure(self, constants: netsim.Constants) -> list[str]:
         notes = super().configure(constants)
-        self.mixer = self.mixer or ("gossip" if constants.staleness else "fastmix")
+        self.mixer = self.mixer or default_mixer(constants)
         below, above = safe_range(constants)
         if self.shift is None:
             self.shift = (above - below) / 2 if self.mixer == "chebyshev" else 0.0

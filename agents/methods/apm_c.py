@@ -1,0 +1,51 @@
+"""An accelerated penalty method whose consensus runs longer with each iteration."""
+
+import math
+from dataclasses import dataclass
+from typing import ClassVar, Literal
+
+import netsim
+from netsim_agents.mixers import MixerName, default_mixer, mixer_for
+from netsim_agents.parameters import LocallyAccelerated, require_positive
+
+
+@dataclass
+class APMC(LocallyAccelerated):
+    """Accelerated gradient descent on a growing penalty for disagreement. Total rounds grow quadratically.
+
+        Y = X + b (X - X-);    Z = Y - a G(Y);    X+ = (v Z + penalty Mix(Z, K))/(v + penalty)
+
+    In iteration k = 0, 1, ..., v = (1 - q)^(k+1)/a and K = ceil(growth k q/sqrt(1 - lambda2)), at least 1,
+    with q = sqrt(mu a). Li, Fang, Yin and Lin, IEEE TSP 2020, the strongly convex case.
+    """
+
+    name: ClassVar[str] = "apm-c"
+    needs_weights: ClassVar[Literal["psd"]] = "psd"
+
+    mixer: MixerName | None = None
+    """Default `fastmix`, or `gossip` under the stale barrier."""
+    penalty: float = 100.0
+    """The weight of disagreement at the start."""
+    growth: float = 1 / 3
+    """How fast K grows."""
+
+    def configure(self, constants: netsim.Constants) -> list[str]:
+        require_positive("penalty", self.penalty)
+        require_positive("growth", self.growth)
+        self.mixer = self.mixer or default_mixer(constants)
+        return super().configure(constants)
+
+    async def start(self, agent: netsim.Agent) -> None:
+        self.x = self.y = agent.x0
+
+    async def iterate(self, agent: netsim.Agent) -> None:
+        assert self.mixer
+        k, gap = agent.iteration - 1, 1 - agent.lambda2
+        # Plain gossip needs 1/gap rounds where the accelerated mixers need its root.
+        pace = gap if self.mixer == "gossip" else math.sqrt(gap)
+        rounds = max(1, math.ceil(self.growth * k * self.q / pace))
+        z = self.y - self.a * agent.gradient(self.y)
+        mixed = await mixer_for(agent.constants, self.mixer, rounds).mix(agent, z)
+        v = (1 - self.q) ** (k + 1) / self.a
+        x = mixed + v / (v + self.penalty) * (z - mixed)
+        self.x, self.y = x, x + self.momentum * (x - self.x)

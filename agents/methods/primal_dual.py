@@ -1,0 +1,120 @@
+"""EXTRA, NIDS and P2D2: a gradient step, corrected by a running sum D of what the links have moved.
+
+Their papers eliminate D by subtracting consecutive steps. Keeping it gives the same iterates, and makes
+plain what a missing message must not break: D sums to zero over the agents.
+"""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+import netsim
+from netsim_agents.parameters import Stepped
+
+
+@dataclass
+class PrimalDual(Stepped):
+    """A method with such a correction."""
+
+    proximal: ClassVar[bool] = True
+    conserves: ClassVar[str] = "the sum of the corrections"
+
+    async def start(self, agent: netsim.Agent) -> None:
+        self.x = agent.x0
+        self.d = np.zeros_like(self.x)
+
+    def conserved(self, agent: netsim.Agent) -> netsim.Array:
+        return self.d
+
+
+@dataclass
+class PGExtra(PrimalDual):
+    """EXTRA with a proximal step, for problems with l1.
+
+        X+ = prox_a(W X + D - a G(X));    D+ = D + (W - I) X/2
+
+    Shi, Ling, Wu and Yin, IEEE TSP 2015.
+    """
+
+    name: ClassVar[str] = "pg-extra"
+
+    def default_step(self, constants: netsim.Constants) -> tuple[float, str]:
+        return 0.9 * (1 + constants.lambda_min) / constants.L_local, "0.9 (1 + lambda_min)/L_local"
+
+    async def iterate(self, agent: netsim.Agent) -> None:
+        p = self.x - self.a * agent.gradient(self.x)
+        flow = await agent.flow(x=self.x)
+        self.x, self.d = agent.prox(p + flow + self.d, self.a), self.d + 0.5 * flow
+
+
+@dataclass
+class Extra(PGExtra):
+    """DGD with a correction that removes its bias. One round and one vector an iteration.
+
+        X+ = W X + D - a G(X);    D+ = D + (W - I) X/2
+
+    Shi, Ling, Wu and Yin, SIAM J. Optim. 2015.
+    """
+
+    name: ClassVar[str] = "extra"
+    proximal: ClassVar[bool] = False
+
+
+@dataclass
+class NIDS(PrimalDual):
+    """A corrected proximal gradient method whose step, up to 2/L_local, does not depend on the graph.
+
+        P+ = X - a G(X);    D+ = D + (W - I)(X + P+ - P)/2;    X+ = prox_a(P+ + D+)
+
+    The first iteration sends nothing. Li, Shi and Yan, IEEE TSP 2019.
+    """
+
+    name: ClassVar[str] = "nids"
+
+    def default_step(self, constants: netsim.Constants) -> tuple[float, str]:
+        return 1 / constants.L_local, "1/L_local"
+
+    async def start(self, agent: netsim.Agent) -> None:
+        await super().start(agent)
+        self.p = self.x
+
+    async def iterate(self, agent: netsim.Agent) -> None:
+        p = self.x - self.a * agent.gradient(self.x)
+        if agent.iteration > 1:
+            self.d = self.d + 0.5 * await agent.flow(x=self.x + (p - self.p))
+        self.x, self.p = agent.prox(p + self.d, self.a), p
+
+
+@dataclass
+class P2D2(PrimalDual):
+    """Proximal primal-dual diffusion, with a linear rate when all agents share the l1 term.
+
+        D+ = D + (W - I)(c Z + X - X-)/2;    Z+ = X - a G(X) + D+;    X+ = prox_a(Z+)
+
+    from Z = X- = 0. Alghunaim, Yuan and Sayed, NeurIPS 2019.
+    """
+
+    name: ClassVar[str] = "p2d2"
+
+    dual_step: float = 1.0
+    """c, above 0 and at most 1."""
+
+    def default_step(self, constants: netsim.Constants) -> tuple[float, str]:
+        return 0.45 * (1 + constants.lambda_min) / constants.L_local, "0.45 (1 + lambda_min)/L_local"
+
+    def configure(self, constants: netsim.Constants) -> list[str]:
+        if not 0 < self.dual_step <= 1:
+            raise netsim.ScenarioError(f"method.dual_step: {self.dual_step} must be above 0 and at most 1.")
+        return super().configure(constants)
+
+    async def start(self, agent: netsim.Agent) -> None:
+        await super().start(agent)
+        self.sent = self.x
+
+    async def iterate(self, agent: netsim.Agent) -> None:
+        p = self.x - self.a * agent.gradient(self.x)
+        self.d = self.d + 0.5 * await agent.flow(x=self.sent)
+        z = p + self.d
+        x = agent.prox(z, self.a)
+        self.x, self.sent = x, self.dual_step * z + (x - self.x)
