@@ -15,7 +15,7 @@ from netsim.blas import one_thread
 from netsim.execute import execute
 from netsim.outcome import Row
 from netsim.output import folder as files
-from netsim.output.words import describe_plan, verdict
+from netsim.output.words import LABELS, describe_plan, verdict
 from netsim.plan import Plan, make_plan
 from netsim.scenario.expect import judge
 from netsim.scenario.files import locate, short_name
@@ -141,6 +141,7 @@ def run_plan(
     exit_code, failures = judge(plan.scenario.expect, summary)
     summary |= {"exit_code": exit_code, "expect": {"failures": failures} if plan.scenario.expect else None}
     summary |= {"description": plan.scenario.description, "setup": describe_plan(plan), "notes": plan.notes}
+    summary["targets"] = plan.scenario.stop.model_dump(include=set(LABELS) - {"rounds"}, exclude_none=True)
     summary["versions"] = files.versions()
     if folder:
         drawing = {"coordinates": plan.graph.coordinates, "names": plan.graph.names}

@@ -52,17 +52,30 @@ def fresh_folder(name: str) -> Path:
             continue
 
 
-def claim(folder: Path | None, name: str) -> Path:
-    """A folder that is this run's alone: whoever creates its metrics.csv owns it."""
+def make(folder: Path | None, name: str) -> Path:
+    """The given folder, made if need be, or else a fresh one."""
     try:
         folder = folder or fresh_folder(name)
         folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise _unwritable(folder or Path("runs"), error) from None
+    return folder.absolute()
+
+
+def claim(folder: Path | None, name: str) -> Path:
+    """A folder that is this run's alone: whoever creates its metrics.csv owns it."""
+    folder = make(folder, name)
+    try:
         (folder / "metrics.csv").touch(exist_ok=False)
     except OSError as error:
-        refuse_if_taken(folder or Path("runs"))
-        cause = "it is a file" if isinstance(error, FileExistsError) else error.strerror
-        raise ScenarioError(f"Cannot write to {folder or 'runs'}: {cause}. Name another folder.") from None
-    return folder.absolute()
+        refuse_if_taken(folder)
+        raise _unwritable(folder, error) from None
+    return folder
+
+
+def _unwritable(folder: Path, error: OSError) -> ScenarioError:
+    cause = "it is a file" if isinstance(error, FileExistsError) else error.strerror
+    return ScenarioError(f"Cannot write to {folder}: {cause}. Name another folder with --out.")
 
 
 @contextmanager

@@ -1,0 +1,252 @@
+"""The `netsim` command. Each command imports what it needs when it runs, so that help is instant."""
+
+import json
+import signal
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext, redirect_stdout
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+import netsim
+from netsim.errors import ScenarioError, suggest
+
+app = typer.Typer(
+    help="See what a real network does to a decentralized optimization method.",
+    epilog="Start with: netsim run quickstart",
+    no_args_is_help=True,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+_COLOURS = {"converged": "green", "finished": None, "interrupted": "yellow"}
+
+
+def _complete_scenario(incomplete: str) -> list[str]:
+    from glob import escape, glob
+
+    from netsim.scenario.files import bundled
+
+    return [*bundled(), *glob(f"{escape(incomplete)}*.toml"), *glob(f"{escape(incomplete)}*/")]
+
+
+ScenarioName = Annotated[
+    str,
+    typer.Argument(
+        metavar="SCENARIO",
+        help="A TOML file, or a name from `netsim list`.",
+        autocompletion=_complete_scenario,
+    ),
+]
+Engine = Annotated[str | None, typer.Option(metavar="NAME", help="zmq, discrete, array or sim.")]
+Workers = Annotated[str | None, typer.Option(metavar="N", help="Processes on zmq: a number, or per-agent.")]
+Assignments = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--set", metavar="KEY=VALUE", help="Change a dotted key, as in network.loss=5%. Repeatable."
+    ),
+]
+Out = Annotated[
+    Path | None, typer.Option(metavar="DIR", help="Where to write. Default: a new folder in runs/.")
+]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, and nothing else, on standard output.")]
+
+
+@contextmanager
+def guarded(as_json: bool = False) -> Iterator[None]:
+    """Ends with one message and exit code 2 on bad input. Under --json, others' prints go to stderr."""
+    try:
+        with redirect_stdout(sys.stderr) if as_json else nullcontext():
+            yield
+    except ScenarioError as error:
+        typer.echo(f"{typer.style('Error:', 'red', bold=True)} {error}", err=True)
+        if as_json:
+            _print_json({"error": str(error)})
+        raise typer.Exit(2) from None
+    except KeyboardInterrupt:
+        typer.echo("Interrupted.", err=True)
+        raise typer.Exit(130) from None
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        typer.echo(f"{typer.style('Error:', 'red', bold=True)} {error}", err=True)
+        raise typer.Exit(1) from None
+
+
+def _print_json(value: Any) -> None:
+    typer.echo(json.dumps(value, indent=2, default=str))
+
+
+def overrides(assignments: list[str] | None) -> dict[str, Any]:
+    from netsim.scenario.keys import parse_assignments
+
+    return parse_assignments(assignments or [])
+
+
+def _near(path: Path) -> Path:
+    return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
+
+
+def close(result: "netsim.Result", as_json: bool) -> None:
+    """Print how a run ended, and exit with its code."""
+    from netsim.output.terminal import closing_text
+    from netsim.output.words import verdict
+
+    if as_json:
+        _print_json(result.summary | {"folder": result.folder})
+    else:
+        typer.secho(verdict(result.summary), fg=_COLOURS.get(result.summary["status"], "red"), bold=True)
+        typer.echo(closing_text(result.summary))
+        if result.folder:
+            typer.echo(f"Report: {_near(result.folder / 'report.html')}")
+    raise typer.Exit(result.exit_code)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        typer.echo(f"netsim {netsim.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool,
+        typer.Option("--version", help="Show the version and exit.", callback=_print_version, is_eager=True),
+    ] = False,
+) -> None:
+    pass
+
+
+@app.command()
+def run(
+    scenario: ScenarioName,
+    engine: Engine = None,
+    workers: Workers = None,
+    assignments: Assignments = None,
+    out: Out = None,
+    quiet: Annotated[bool, typer.Option("--quiet", "-q", help="Show no progress.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Run a scenario, and write its results and report to a folder.
+
+    Exits with 0 if it converged or finished; 1 if it diverged, stalled, failed or missed [expect];
+    2 on bad input; 130 if interrupted.
+    """
+    with guarded(as_json):
+        changes = overrides(assignments)
+        result = netsim.run(
+            scenario, out=out, engine=engine, workers=workers, set=changes, progress=not quiet
+        )
+    close(result, as_json)
+
+
+@app.command()
+def check(
+    scenario: ScenarioName,
+    engine: Engine = None,
+    workers: Workers = None,
+    assignments: Assignments = None,
+    as_json: AsJson = False,
+) -> None:
+    """Validate a scenario, and show what would run."""
+    with guarded(as_json):
+        from netsim.api import prepare
+        from netsim.output.folder import strict_json
+        from netsim.output.terminal import check_text, plan_figures
+
+        plan = prepare(scenario, {"engine": engine, "workers": workers, "set": overrides(assignments)})
+    if as_json:
+        _print_json(strict_json(plan_figures(plan)))
+    else:
+        typer.echo(f"{check_text(plan)}\n{scenario} is ready to run.")
+
+
+@app.command("list")
+def list_names(
+    group: Annotated[
+        str | None,
+        typer.Argument(help="Only scenarios, sweeps, methods, objectives, topologies, data or profiles."),
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """List scenarios, methods, topologies, data sets and more."""
+    with guarded(as_json):
+        from netsim.catalogue import GROUPS
+        from netsim.output.terminal import aligned
+
+        if group and group.lower() not in GROUPS:
+            raise ScenarioError(f"There is no list of {group!r}. {suggest(group, GROUPS)}")
+        lists = {name: GROUPS[name]() for name in ([group.lower()] if group else GROUPS)}
+    if as_json:
+        _print_json(lists)
+    else:
+        typer.echo(
+            "\n\n".join(
+                f"{typer.style(n.capitalize(), bold=True)}\n{aligned(v)}" for n, v in lists.items() if v
+            )
+        )
+
+
+@app.command()
+def sweep(
+    source: Annotated[
+        str, typer.Argument(metavar="SWEEP", help="A sweep file, or a name from `netsim list`.")
+    ],
+    out: Out = None,
+    jobs: Annotated[int | None, typer.Option(metavar="N", min=1, help="How many runs go at once.")] = None,
+    scheduler: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="A Dask scheduler to run on.")
+    ] = None,
+    assignments: Assignments = None,
+) -> None:
+    """Run a scenario over a grid of settings and seeds."""
+    with guarded():
+        from netsim.sweep import run_sweep
+
+        result = run_sweep(source, out, jobs, scheduler, overrides(assignments))
+    raise typer.Exit(result.exit_code)
+
+
+@app.command()
+def report(
+    folders: Annotated[list[Path], typer.Argument(metavar="RUN...", help="The folders of one or more runs.")],
+    out: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="Default: the run's folder, or for several a new one in runs/."),
+    ] = None,
+    formats: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--format", metavar="TYPE", help="Save the plots as pdf, svg or png. Default: all three."
+        ),
+    ] = None,
+    labels: Annotated[
+        list[str] | None, typer.Option("--label", metavar="TEXT", help="A name for each run, in order.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Rebuild a run's report or compare runs, and export the plots."""
+    with guarded(as_json):
+        from netsim.output.compare import report_on
+
+        page = report_on(folders, out, formats or [], labels or [])
+    if as_json:
+        _print_json({"report": page.absolute(), "figures": page.absolute().with_name("figures")})
+    else:
+        typer.echo(f"Report:  {_near(page)}\nFigures: {_near(page.with_name('figures'))}")
+
+
+@app.command()
+def schema() -> None:
+    """Print the JSON Schema of scenario files, for editors."""
+    from netsim.scenario.reference import json_schema
+
+    _print_json(json_schema())
+
+
+def main() -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    app(prog_name="netsim")
