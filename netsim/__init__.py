@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from netsim.errors import ScenarioError as ScenarioError
     from netsim.method import Constants as Constants
     from netsim.method import Method as Method
+    from netsim.objective import Curvature as Curvature
+    from netsim.objective import Evaluation as Evaluation
     from netsim.objective import Objective as Objective
     from netsim.objective import Shards as Shards
     from netsim.scenario.schema import Scenario as Scenario
@@ -27,6 +29,8 @@ _HOMES = {
     "Array": "arrays",
     "Batch": "agent",
     "Constants": "method",
+    "Curvature": "objective",
+    "Evaluation": "objective",
     "Message": "agent",
     "Method": "method",
     "Objective": "objective",

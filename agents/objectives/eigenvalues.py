@@ -1,0 +1,72 @@
+"""The extreme eigenvalues behind L and mu."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from netsim import Array
+from netsim_agents.objectives.rows import equal_runs
+
+#: The most columns for which a columns x columns matrix is formed.
+SMALL = 1000
+
+
+def largest_eigenvalue(times: Callable[[Array], Array], shape: tuple[int, ...]) -> float:
+    """The top of a symmetric operator's spectrum, by Lanczos iteration.
+
+    ARPACK would keep twenty vectors where three do, and restarts from unseeded random ones.
+    """
+    vector = np.random.default_rng(0).random(shape) + 0.5
+    vector /= np.sqrt(np.square(vector).sum())
+    previous = np.zeros(shape)
+    diagonal: list[float] = []
+    below: list[float] = []
+    length = 0.0
+    while True:
+        image = times(vector) - length * previous
+        diagonal.append(float((image * vector).sum()))
+        image -= diagonal[-1] * vector
+        length = float(np.sqrt(np.square(image).sum()))
+        values, vectors = np.linalg.eigh(np.diag(diagonal) + np.diag(below, -1))
+        # The value's error is of the order of the residual's square.
+        if length * abs(vectors[-1, -1]) <= 1e-7 * np.abs(values).max() or len(diagonal) == 200:
+            return float(values[-1])
+        below.append(length)
+        previous, vector = vector, image / length
+
+
+def gram(features: Any, weights: Array) -> Array:
+    """The sum over rows a of weight * a a', for weights that are not negative."""
+    columns = features.shape[1]
+    dense = isinstance(features, np.ndarray)
+    if not dense and features.nnz < 0.05 * features.shape[0] * columns:
+        return np.asarray((features.T @ features.multiply(weights[:, None]).tocsr()).toarray())
+    total = np.zeros((columns, columns))
+    roots = np.sqrt(weights)[:, None]
+    for start in range(0, len(weights), 2048):
+        rows = slice(start, start + 2048)
+        block = (features[rows] if dense else features[rows].toarray()) * roots[rows]
+        total += block.T @ block
+    return total
+
+
+def smallest_eigenvalues(grams: Array) -> Array:
+    """The bottom of each matrix's spectrum; exactly 0 where it is singular to rounding."""
+    values = np.linalg.eigvalsh(grams)
+    return np.where(values[..., 0] > 1e-14 * values[..., -1], values[..., 0], 0.0)
+
+
+def smallest_of_shards(features: Any, offsets: Array) -> Array:
+    """A lower bound on each shard's A'A/n: exact for small data, and otherwise 0."""
+    rows, columns = features.shape
+    bounds = np.zeros(len(offsets) - 1)
+    if columns > SMALL or rows * columns > 3e7:
+        return bounds
+    for first, last in equal_runs(offsets):
+        if (count := offsets[first + 1] - offsets[first]) >= columns:
+            part = features[offsets[first] : offsets[last]]
+            blocks = np.asarray(part if isinstance(part, np.ndarray) else part.toarray(), np.float64)
+            blocks = blocks.reshape(last - first, count, columns)
+            bounds[first:last] = smallest_eigenvalues(blocks.mT @ blocks / count)
+    return bounds

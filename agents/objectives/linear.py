@@ -1,0 +1,169 @@
+"""What all losses of the form mean_k loss(<a_k, x>, label_k) share."""
+
+from functools import cached_property
+from typing import Any, ClassVar
+
+import numpy as np
+
+from netsim import Array, Curvature, Evaluation, Objective, ScenarioError, Shards
+from netsim_agents.objectives import eigenvalues, newton
+from netsim_agents.objectives.rows import Product, stack_rows
+
+
+class LinearModel(Objective):
+    """A loss of each row's score. A subclass gives `losses`, `slopes` and `bends`, and `bend_range`.
+
+    With labels of -1 and +1 the score is label <a, x> / 2, which is folded into the rows once.
+    """
+
+    #: Bounds on the loss's second derivative with respect to <a, x>.
+    bend_range: ClassVar[tuple[float, float]]
+    #: Scores a row. With more than one, x is a flattened matrix of shape (columns, outputs).
+    outputs = 1
+
+    def __init__(self, shards: Shards, dtype: str | None = None) -> None:
+        super().__init__(shards, dtype)
+        self.columns = shards.features.shape[1]
+        self.dimension = self.columns * self.outputs
+        self.l2 = shards.l2[:, None].astype(self.dtype)
+        self._shape = (self.columns,) if self.outputs == 1 else (self.columns, self.outputs)
+        self._scale = (shards.labels / 2).astype(self.dtype) if self.label_kind == "signs" else None
+        self._rows = stack_rows(shards.features, shards.offsets, self._scale, self.outputs)
+        # A product with a scalar is several times quicker than one that broadcasts.
+        self._l2 = np.array(self.l2[0, 0]) if np.ptp(self.l2) == 0 else self.l2
+        self._first_rows = shards.offsets[:-1, None]
+        self._batch_key = b""
+
+    def losses(self, scores: Array, labels: Array) -> Array:
+        """Each row's loss."""
+        raise NotImplementedError
+
+    def slopes(self, scores: Array, labels: Array) -> Array:
+        """Their derivatives. It may overwrite `scores`."""
+        raise NotImplementedError
+
+    def bends(self, scores: Array) -> Array:
+        """Their second derivatives. Only convex losses need them."""
+        raise NotImplementedError
+
+    def gradient(self, x: Array) -> Array:
+        return self._gradient(x, self._rows, self.shards.labels)
+
+    def batch_gradient(self, x: Array, rows: Array, keys: Array) -> Array:
+        return self._gradient(x, *self._batch(rows))
+
+    def _gradient(self, x: Array, rows: Product, labels: Array) -> Array:
+        points = x if self.outputs == 1 else x.reshape(-1, *self._shape)
+        result = rows.backward(self.slopes(rows.forward(points), labels)).reshape(x.shape)
+        result += self._l2 * x
+        return result
+
+    def _batch(self, rows: Array) -> tuple[Product, Array]:
+        # Variance-reduced methods use one batch at two points, and gathering is most of the cost.
+        if (key := rows.tobytes()) != self._batch_key:
+            numbers = rows + self._first_rows
+            self._picked = self._rows.pick(numbers), self.shards.labels[numbers.ravel()]
+            self._batch_key = key
+        return self._picked
+
+    def sample_slopes(self, x: Array, rows: Array) -> Array:
+        """All that a table of gradients need keep of each row: shape (agents held, batch[, outputs]).
+
+        batch_gradient(x, rows) = combine(sample_slopes(x, rows), rows) + l2 * x.
+        """
+        picked, labels = self._batch(rows)
+        slopes = self.slopes(picked.forward(x.reshape(-1, *self._shape)), labels)
+        return slopes.reshape(rows.shape + self._shape[1:])
+
+    def combine(self, slopes: Array, rows: Array) -> Array:
+        """The mean over the batch of the gradients that `slopes` stand for, without l2. It is linear."""
+        return self._batch(rows)[0].backward(slopes.reshape(-1, *self._shape[1:])).reshape(len(rows), -1)
+
+    @cached_property
+    def _weights(self) -> Array:
+        """Each row's weight in the average of the f_i."""
+        counts = np.diff(self.shards.offsets)
+        return np.repeat(1 / (len(counts) * counts), counts)
+
+    @cached_property
+    def _features(self) -> Any:
+        return self.shards.features.astype(np.float64, copy=False)
+
+    @cached_property
+    def _mean_l2(self) -> float:
+        return self.shards.mean_l2
+
+    def _scores(self, x: Array) -> Array:
+        scores: Array = self._features @ x.reshape(self._shape)
+        return scores if self._scale is None else scores * self._scale
+
+    def _pull_back(self, slopes: Array) -> Array:
+        weights = self._weights if self._scale is None else self._weights * self._scale
+        return np.ravel(self._features.T @ (slopes.T * weights).T)
+
+    def classify(self, products: Array) -> Array | None:
+        """The labels that the rows' <a, x> stand for."""
+        return np.where(products > 0, 1.0, -1.0) if self.label_kind == "signs" else None
+
+    def predict(self, x: Array, features: Any) -> Array | None:
+        return self.classify(features @ x.reshape(self._shape))
+
+    def evaluate(self, x: Array, gradient: bool = False) -> Evaluation:
+        labels = self.shards.labels
+        scores = self._features @ x.reshape(self._shape)
+        predicted = self.classify(scores)
+        if self._scale is not None:
+            scores *= self._scale
+        # NumPy's own sums, unlike BLAS's, do not depend on the number of threads.
+        value = (self.losses(scores, labels) * self._weights).sum() + self._mean_l2 / 2 * np.square(x).sum()
+        return Evaluation(
+            float(value),
+            self._pull_back(self.slopes(scores, labels)) + self._mean_l2 * x if gradient else None,
+            None if predicted is None else float(np.count_nonzero(predicted == labels) / len(labels)),
+        )
+
+    def curvature(self) -> Curvature:
+        least, most = self.bend_range
+        features, l2, mean_l2 = self._features, self.shards.l2, self._mean_l2
+        transposed = features.T
+        top = eigenvalues.largest_eigenvalue(
+            lambda v: transposed @ (features @ v * self._weights), (self.columns,)
+        )
+        floor, lowest = min(least, 0) * top, l2.min()
+        if least > 0 and self.columns <= eigenvalues.SMALL:
+            floor = least * float(eigenvalues.smallest_eigenvalues(eigenvalues.gram(features, self._weights)))
+            lowest = (l2 + least * eigenvalues.smallest_of_shards(features, self.shards.offsets)).min()
+        elif least < 0:
+            lowest = -self._highest_local(-least, -l2)
+        if mean_l2 + max(floor, 0) < 0:
+            raise ScenarioError(
+                f"problem.l2: the mean over the agents is {mean_l2:.6g}, so the objective falls without "
+                f"bound. Single values may be negative, but keep the mean at least {0 - max(floor, 0):.6g}."
+            )
+        highest = max(self._highest_local(most, l2), -lowest)
+        return Curvature(most * top + mean_l2, floor + mean_l2, float(highest), float(lowest))
+
+    def _highest_local(self, bend: float, shift: Array) -> float:
+        """The largest over the agents of bend * lambda_max(A_i'A_i / n_i) + shift_i."""
+        rows = stack_rows(self._features, self.shards.offsets, None, 1)
+        return eigenvalues.largest_eigenvalue(
+            lambda v: bend * rows.backward(rows.forward(v)) + shift[:, None] * v, (len(shift), self.columns)
+        )
+
+    def minimizer(self, l1: float) -> Array | None:
+        return newton.minimize(self, l1) if self.bend_range[0] >= 0 else None
+
+    def hessian(self, x: Array) -> Array | newton.Hessian:
+        """Of the average of the f_i."""
+        bends = self.bends(self._scores(x))
+        weights = bends * self._weights * (1 if self._scale is None else self._scale**2)
+        if self.dimension <= eigenvalues.SMALL:
+            return eigenvalues.gram(self._features, weights) + self._mean_l2 * np.eye(self.dimension)
+        return newton.Hessian(
+            lambda v: self._pull_back(bends * self._scores(v)) + self._mean_l2 * v,
+            (self._features**2).T @ weights + self._mean_l2,
+        )
+
+    def recedes(self, step: Array) -> bool:
+        flattens = self.bend_range[0] == 0 and self._mean_l2 == 0
+        return flattens and bool(np.abs(self._scores(step)).max() > 0.1)

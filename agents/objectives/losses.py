@@ -1,0 +1,119 @@
+"""The bundled linear models. tanh stands in for exp where it can: it is quick and never overflows."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from netsim import Array, Shards
+from netsim_agents.objectives import newton
+from netsim_agents.objectives.linear import LinearModel
+
+
+class Logistic(LinearModel):
+    """Logistic regression: log(1 + exp(-label <a, x>))."""
+
+    name = "logistic"
+    label_kind = "signs"
+    bend_range = (0.0, 0.25)
+
+    def losses(self, scores: Array, labels: Array) -> Array:
+        size = np.abs(scores)
+        return np.asarray(np.log1p(np.exp(-2 * size)) + (size - scores))
+
+    def slopes(self, scores: Array, labels: Array) -> Array:
+        np.tanh(scores, scores)
+        scores -= 1.0
+        return scores
+
+    def bends(self, scores: Array) -> Array:
+        tail = np.exp(-2 * np.abs(scores))
+        return np.asarray(4 * tail / (1 + tail) ** 2)
+
+
+class Sigmoid(LinearModel):
+    """The nonconvex sigmoid loss: 1 / (1 + exp(label <a, x>))."""
+
+    name = "sigmoid"
+    label_kind = "signs"
+    bend_range = (-math.sqrt(3) / 18, math.sqrt(3) / 18)
+
+    def losses(self, scores: Array, labels: Array) -> Array:
+        return np.asarray((1 - np.tanh(scores)) / 2)
+
+    def slopes(self, scores: Array, labels: Array) -> Array:
+        np.tanh(scores, scores)
+        scores *= scores
+        scores -= 1.0
+        scores *= 0.5
+        return scores
+
+
+class LeastSquares(LinearModel):
+    """Least squares: (<a, x> - label)^2 / 2."""
+
+    name = "least-squares"
+    label_kind = "values"
+    bend_range = (1.0, 1.0)
+
+    def losses(self, scores: Array, labels: Array) -> Array:
+        return np.asarray((scores - labels) ** 2 / 2)
+
+    def slopes(self, scores: Array, labels: Array) -> Array:
+        scores -= labels
+        return scores
+
+    def bends(self, scores: Array) -> Array:
+        return np.ones_like(scores)
+
+
+class Softmax(LinearModel):
+    """Softmax regression: log sum_c exp(<a, x_c>) - <a, x_label>."""
+
+    name = "softmax"
+    label_kind = "classes"
+    bend_range = (0.0, 0.5)
+
+    def __init__(self, shards: Shards, classes: int, dtype: str | None = None) -> None:
+        self.outputs = classes
+        super().__init__(shards, dtype)
+
+    @classmethod
+    def shared_options(cls, everyone: Shards) -> dict[str, Any]:
+        return {"classes": max(2, int(everyone.labels.max()) + 1)}
+
+    def losses(self, scores: Array, labels: Array) -> Array:
+        shifted = _shifted_by_class(scores)
+        return np.asarray(np.log(np.exp(shifted).sum(axis=0)) - shifted[labels, np.arange(len(labels))])
+
+    def slopes(self, scores: Array, labels: Array) -> Array:
+        slopes = _probabilities(scores)
+        slopes[np.arange(len(labels)), labels] -= 1
+        return slopes
+
+    def classify(self, products: Array) -> Array:
+        return np.asarray(products.argmax(axis=1))
+
+    def hessian(self, x: Array) -> newton.Hessian:
+        p = _probabilities(self._scores(x))
+
+        def times(vector: Array) -> Array:
+            change = p * self._scores(vector)
+            return self._pull_back(change - p * change.sum(axis=1)[:, None]) + self._mean_l2 * vector
+
+        # One figure for all of a column's classes, so that steps never move the classes' common part.
+        diagonal = (self._features**2).T @ ((p * (1 - p)).mean(axis=1) * self._weights)
+        return newton.Hessian(times, diagonal.repeat(self.outputs) + self._mean_l2)
+
+
+def _shifted_by_class(scores: Array) -> Array:
+    """Scores less each row's largest, as (classes, rows): NumPy reduces a short last axis slowly."""
+    shifted = scores.T.copy()
+    shifted -= shifted.max(axis=0)
+    return shifted
+
+
+def _probabilities(scores: Array) -> Array:
+    odds: Array = np.exp(_shifted_by_class(scores))
+    odds /= odds.sum(axis=0)
+    return odds.T

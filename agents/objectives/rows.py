@@ -1,0 +1,157 @@
+"""Products with every agent's own rows at once: the inner loop of the linear models.
+
+`forward` takes x of shape (agents, columns), or (agents, columns, outputs), to a score for each row.
+`backward` takes a weight for each row to each agent's mean of weight times row, shaped like x.
+"""
+
+from itertools import pairwise
+from typing import Any, Protocol
+
+import numpy as np
+
+from netsim import Array
+
+#: Below this many numbers in a run of equal shards, a call costs more than sparse indexing does.
+_SMALL_RUN = 3000
+
+
+class Product(Protocol):
+    def forward(self, x: Array) -> Array: ...
+
+    def backward(self, weights: Array) -> Array: ...
+
+
+class Rows(Product, Protocol):
+    def pick(self, rows: Array) -> Product:
+        """The product with some rows alone: (agents, batch), numbered through all the shards."""
+
+
+def stack_rows(features: Any, offsets: Array, scale: Array | None, outputs: int) -> Rows:
+    """The fastest form for these shards. Row k stands for scale[k] * features[k]."""
+    if isinstance(features, np.ndarray):
+        runs = equal_runs(offsets)
+        if len(runs) <= 4 or features.size > _SMALL_RUN * len(runs):
+            return DenseRows(features, offsets, scale)
+    return SparseRows.of(features, offsets, scale, outputs)
+
+
+def equal_runs(offsets: Array) -> list[tuple[int, int]]:
+    """The ranges of consecutive agents whose shards are equally long."""
+    changes = np.flatnonzero(np.diff(offsets, n=2)) + 1
+    return list(pairwise([0, *changes.tolist(), len(offsets) - 1]))
+
+
+class EqualRows:
+    """Dense shards of one length, as an array of shape (agents, rows, columns)."""
+
+    def __init__(self, blocks: Array, scale: Array | None) -> None:
+        self.blocks = blocks
+        self.scale = scale
+        self.share = (1.0 if scale is None else scale) / blocks.shape[1]
+
+    def forward(self, x: Array) -> Array:
+        if x.ndim == 3:
+            return (self.blocks @ x).reshape(-1, x.shape[2])  # type: ignore[no-any-return]
+        scores: Array = (self.blocks @ x[:, :, None]).ravel()
+        if self.scale is not None:
+            scores *= self.scale
+        return scores
+
+    def backward(self, weights: Array) -> Array:
+        agents, rows, _ = self.blocks.shape
+        shared = (weights * self.share).reshape(agents, rows, -1)
+        means: Array = shared.mT @ self.blocks
+        return means[:, 0] if weights.ndim == 1 else means.mT
+
+
+class DenseRows:
+    """Dense shards: one batched product for each run of equally long ones."""
+
+    def __init__(self, features: Array, offsets: Array, scale: Array | None) -> None:
+        self.features, self.scale = features, scale
+        self.runs = []
+        for first, last in equal_runs(offsets):
+            rows = slice(offsets[first], offsets[last])
+            blocks = features[rows].reshape(last - first, -1, features.shape[1])
+            run = EqualRows(blocks, None if scale is None else scale[rows])
+            self.runs.append((slice(first, last), rows, run))
+        self.only = self.runs[0][2] if len(self.runs) == 1 else None
+
+    def forward(self, x: Array) -> Array:
+        if self.only:
+            return self.only.forward(x)
+        return np.concatenate([run.forward(x[agents]) for agents, _, run in self.runs])
+
+    def backward(self, weights: Array) -> Array:
+        if self.only:
+            return self.only.backward(weights)
+        return np.concatenate([run.backward(weights[rows]) for _, rows, run in self.runs])
+
+    def pick(self, rows: Array) -> Product:
+        scale = None if self.scale is None else self.scale[rows.ravel()]
+        return EqualRows(self.features.take(rows, axis=0), scale)
+
+
+class SparseRows:
+    """Sparse shards as one block-diagonal matrix, in which each agent has its own columns."""
+
+    def __init__(self, matrix: Any, counts: Array, outputs: int) -> None:
+        self.matrix, self.outputs = matrix, outputs
+        self.shape = (len(counts), -1) if outputs == 1 else (len(counts), -1, outputs)
+        self.lengths = np.diff(matrix.indptr)
+        shares = np.repeat((1 / counts).astype(matrix.dtype), np.diff(matrix.indptr[_offsets(counts)]))
+        self.transposed = type(matrix)((matrix.data * shares, matrix.indices, matrix.indptr), matrix.shape).T
+
+    @classmethod
+    def of(cls, features: Any, offsets: Array, scale: Array | None, outputs: int) -> "SparseRows":
+        from scipy.sparse import csr_array
+
+        features = csr_array(features)
+        agents, columns = len(offsets) - 1, features.shape[1]
+        index = np.int32 if max(agents * columns, features.nnz) < 2**31 else np.int64
+        shift = np.repeat(np.arange(agents, dtype=index) * columns, np.diff(features.indptr[offsets]))
+        data = features.data if scale is None else features.data * np.repeat(scale, np.diff(features.indptr))
+        parts = data, features.indices.astype(index, copy=False) + shift, features.indptr.astype(index)
+        return cls(csr_array(parts, (features.shape[0], agents * columns)), np.diff(offsets), outputs)
+
+    def forward(self, x: Array) -> Array:
+        scores: Array = self.matrix @ (x.ravel() if self.outputs == 1 else x.reshape(-1, self.outputs))
+        return scores
+
+    def backward(self, weights: Array) -> Array:
+        means: Array = self.transposed @ weights
+        return means.reshape(self.shape)
+
+    def pick(self, rows: Array) -> Product:
+        if self.outputs == 1:
+            return PickedEntries(self, rows)
+        return SparseRows(self.matrix[rows.ravel()], np.full(len(rows), rows.shape[1]), self.outputs)
+
+
+def _offsets(counts: Array) -> Array:
+    return np.concatenate([[0], np.cumsum(counts)])
+
+
+class PickedEntries:
+    """A few sparse rows as plain arrays of entries: building a SciPy matrix costs more than using it."""
+
+    def __init__(self, source: SparseRows, rows: Array) -> None:
+        matrix = source.matrix
+        self.agents, self.batch = rows.shape
+        self.size, self.width = rows.size, matrix.shape[1]
+        rows = rows.ravel()
+        lengths = source.lengths[rows]
+        self.row = np.arange(rows.size).repeat(lengths)
+        entries = (matrix.indptr[1:][rows] - lengths.cumsum())[self.row]
+        entries += np.arange(len(entries))
+        self.column = matrix.indices[entries].astype(np.intp)
+        self.value = matrix.data[entries]
+
+    def forward(self, x: Array) -> Array:
+        terms = x.ravel()[self.column] * self.value
+        return np.bincount(self.row, terms, self.size).astype(terms.dtype, copy=False)
+
+    def backward(self, weights: Array) -> Array:
+        terms = (weights / self.batch)[self.row] * self.value
+        means = np.bincount(self.column, terms, self.width).astype(terms.dtype, copy=False)
+        return means.reshape(self.agents, -1)

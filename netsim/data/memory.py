@@ -1,0 +1,107 @@
+"""Data passed from Python: NumPy, SciPy or pandas."""
+
+from typing import Any
+
+import numpy as np
+
+from netsim.arrays import Array
+from netsim.data.dataset import Dataset, Reading
+from netsim.errors import ScenarioError, suggest
+
+
+def from_memory(name: str, value: Any, reading: Reading) -> Dataset:
+    """(features, labels), a data frame with a label column, or features alone."""
+    if isinstance(value, tuple) and len(value) == 2:
+        return from_arrays(name, *value)
+    if hasattr(value, "columns") and reading.labelled:
+        place = label_column(name, [str(column) for column in value.columns], reading.label)
+        others = [number for number in range(value.shape[1]) if number != place]
+        return from_arrays(name, value.iloc[:, others], value.iloc[:, place])
+    return from_arrays(name, value, None)
+
+
+def label_column(name: str, columns: list[str], label: str | int | None) -> int:
+    """The place of the label column, from 0."""
+    if isinstance(label, str):
+        for spell in (str, str.casefold):
+            if spell(label) in (names := [spell(column) for column in columns]):
+                return names.index(spell(label))
+        raise ScenarioError(f"problem.label: {name} has no column {label!r}. {suggest(label, columns[:50])}")
+    if label is not None and label > len(columns):
+        raise ScenarioError(f"problem.label: {name} has only {len(columns)} columns, not {label}.")
+    return (label or len(columns)) - 1
+
+
+def from_arrays(name: str, features: Any, labels: Any) -> Dataset:
+    """Anything that NumPy or SciPy takes for a matrix, and its labels."""
+    columns = [str(column) for column in features.columns] if hasattr(features, "columns") else None
+    return Dataset(
+        name,
+        _matrix(name, features, columns),
+        None if labels is None else _labels(name, labels),
+        None,
+        columns,
+    )
+
+
+def _matrix(name: str, features: Any, columns: list[str] | None) -> Any:
+    if hasattr(features, "tocsr"):
+        from scipy.sparse import csr_array
+
+        return csr_array(features)
+    try:
+        array = np.asarray(features)
+        if array.dtype.kind not in "biuf":
+            array = _numbers(name, array, columns)
+    except (TypeError, ValueError) as error:
+        if isinstance(error, ScenarioError):
+            raise
+        array = np.empty(())
+    if array.ndim == 0:
+        raise ScenarioError(
+            f"{name} is not a matrix of numbers with rows of one length. Give a name, a path, "
+            "a tuple (features, labels), a data frame, or a list with one of those an agent."
+        )
+    if array.ndim > 2 and array.dtype == np.uint8:
+        return array[:, None] if array.ndim == 3 else array
+    return array.reshape(len(array), int(np.prod(array.shape[1:])))
+
+
+def _numbers(name: str, cells: Array, columns: list[str] | None) -> Array:
+    if cells.dtype.kind == "c":
+        raise ScenarioError(f"{name} holds complex numbers. Give real and imaginary parts a column each.")
+    try:
+        return cells.astype(np.float64)
+    except (TypeError, ValueError):
+        row, column = next(place for place, cell in np.ndenumerate(cells) if not is_number(cell))
+        raise ScenarioError(
+            f"{name}, row {row + 1}: column {repr(columns[column]) if columns else column + 1} is "
+            f"{str(cells[row, column])!r}, not a number. Encode that column as numbers, or leave it out."
+        ) from None
+
+
+def is_number(cell: Any) -> bool:
+    try:
+        float(cell)
+    except (TypeError, ValueError):
+        return False
+    return True
+
+
+def _labels(name: str, labels: Any) -> Array:
+    array = np.asarray(labels)
+    if array.ndim == 2 and array.shape[1] == 1:
+        array = array[:, 0]
+    if array.dtype.kind in "biuf":
+        return array.astype(np.float64)
+    if array.dtype.kind == "O":
+        import pandas as pd
+
+        if (missing := pd.isna(array)).any():
+            raise ScenarioError(
+                f"{name}, row {missing.argmax() + 1}: the label is missing. Fill it in, or remove the row."
+            )
+    try:
+        return array.astype(np.float64)
+    except (TypeError, ValueError):
+        return array.astype(str)
