@@ -36,6 +36,8 @@ def cached(name: str, key: str, read: Callable[[], Dataset]) -> Dataset:
     with suppress(OSError, ScenarioError):
         return replace(read_npz(entry), name=name)
     data = read()
+    if data.notes:  # they are not stored, and must be shown on every run
+        return data
     with suppress(OSError):
         entry.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=entry.parent) as scratch:

@@ -1,6 +1,6 @@
 """Rows and labels as they were read, and the checks that all sources share."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -29,6 +29,7 @@ class Dataset:
     columns: list[str] | None = None  # a table's column names
     #: A LIBSVM file's first column number: 0 if it has a column 0, and otherwise 1.
     base: int | None = None
+    notes: list[str] = field(default_factory=list)
 
     def __len__(self) -> int:
         return int(self.features.shape[0])
@@ -126,4 +127,5 @@ def join(name: str, parts: list[Dataset]) -> Dataset:
         raise ScenarioError(f"{name}: the parts' labels differ in kind. Give all numbers, or all text.")
     offsets = np.cumsum([0, *map(len, parts)])
     joined = np.concatenate(labels) if labels else None
-    return replace(parts[0], name=name, features=features, labels=joined, offsets=offsets)
+    notes = [note for part in parts for note in part.notes][:5]
+    return Dataset(name, features, joined, offsets, parts[0].columns, parts[0].base, notes)

@@ -88,6 +88,10 @@ def is_number(cell: Any) -> bool:
     return True
 
 
+def _is_text(cells: Array) -> Array:
+    return np.reshape([isinstance(cell, str) for cell in cells.flat], cells.shape).astype(bool)
+
+
 def _labels(name: str, labels: Any) -> Array:
     array = np.asarray(labels)
     if array.ndim == 2 and array.shape[1] == 1:
@@ -95,9 +99,7 @@ def _labels(name: str, labels: Any) -> Array:
     if array.dtype.kind in "biuf":
         return array.astype(np.float64)
     if array.dtype.kind == "O":
-        import pandas as pd
-
-        if (missing := pd.isna(array)).any():
+        if (missing := np.isin(array.astype(str), ["None", "nan", "<NA>"]) & ~_is_text(array)).any():
             raise ScenarioError(
                 f"{name}, row {missing.argmax() + 1}: the label is missing. Fill it in, or remove the row."
             )

@@ -91,7 +91,8 @@ def _read(
     positive = settings.positive_label
     if positive is None and known and objective.label_kind == "signs":
         positive = known.positive_label
-    return train, test, encode_labels(train, test, objective.label_kind, positive)
+    notes = [note for part in parts for note in part.notes]
+    return train, test, notes + encode_labels(train, test, objective.label_kind, positive)
 
 
 def _deal(
