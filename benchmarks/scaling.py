@@ -1,0 +1,100 @@
+"""How the virtual engines' time and memory grow with agents and with iterations. Needs Linux.
+
+The job is FastMix averaging on a 4-regular graph, d = 10, with 1% loss and retransmission.
+"""
+
+import argparse
+import os
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+from time import perf_counter
+
+from launch import MEGABYTE, finish, launch
+from tables import print_table, verdict
+
+ROUNDS_PER_ITERATION = 10
+#: What "about ten times" and "does not grow" are taken to mean.
+TENFOLD_LIMIT = 15
+FLAT_LIMIT = 1.1
+
+
+@dataclass(frozen=True)
+class Run:
+    engine: str
+    agents: int
+    rounds: int
+    total_seconds: float
+    round_seconds: float
+    megabytes: float
+
+    def row(self) -> list[str]:
+        times = [f"{self.total_seconds:.1f}", f"{self.round_seconds:.2f}"]
+        return [self.engine, f"{self.agents:,}", f"{self.rounds:,}", *times, f"{self.megabytes:.0f}"]
+
+
+def run(engine: str, agents: int, rounds: int) -> Run:
+    scenario = {
+        "engine": engine,
+        "topology": {"kind": "regular", "agents": agents, "degree": 4},
+        "problem": {"objective": "average", "dimension": 10},
+        "method": {"name": "average", "mixer": "fastmix", "mix_rounds": ROUNDS_PER_ITERATION},
+        "network": {"latency": "20ms", "loss": "1%"},
+        "stop": {"iterations": rounds // ROUNDS_PER_ITERATION},
+    }
+    with tempfile.TemporaryDirectory() as folder:
+        started = perf_counter()
+        process = launch(scenario, Path(folder))
+        # A child's peak is at least its parent's size, which is why this script imports nothing large.
+        _, status, usage = os.wait4(process.pid, 0)
+        seconds = perf_counter() - started
+        process.returncode = os.waitstatus_to_exitcode(status)
+        summary = finish(process, Path(folder))
+    megabytes = usage.ru_maxrss * 1024 / MEGABYTE
+    return Run(engine, agents, summary["rounds"], seconds, summary["wall_seconds"], megabytes)
+
+
+def growth_targets(base: Run, wider: Run, longer: Run) -> list[list[str]]:
+    ratios = [
+        ("10x the agents", "time in rounds", wider.round_seconds / base.round_seconds, TENFOLD_LIMIT),
+        ("10x the iterations", "time in rounds", longer.round_seconds / base.round_seconds, TENFOLD_LIMIT),
+        ("10x the iterations", "peak memory", longer.megabytes / base.megabytes, FLAT_LIMIT),
+    ]
+    return [
+        [
+            f"{base.engine}: {change} takes at most {limit}x the {cost}",
+            f"{ratio:.2f}x",
+            verdict(ratio <= limit),
+        ]
+        for change, cost, ratio, limit in ratios
+    ]
+
+
+def main() -> None:
+    argparse.ArgumentParser(description=__doc__).parse_args()
+    array = [run("array", 10_000, 100), run("array", 100_000, 100), run("array", 10_000, 1000)]
+    discrete = [run("discrete", 1000, 100), run("discrete", 10_000, 100), run("discrete", 1000, 1000)]
+    print_table(
+        ["engine", "agents", "rounds", "s, launch to exit", "s in rounds", "peak MB"],
+        (each.row() for each in array + discrete),
+    )
+    largest, job = array[1], "array: 100 rounds on 100,000 agents"
+    seconds, megabytes = largest.total_seconds, largest.megabytes
+    print_table(
+        ["target", "measured", ""],
+        [
+            [f"{job} in under 30 s with set-up", f"{seconds:.1f} s", verdict(seconds < 30)],
+            [f"{job} in under 2 GB", f"{megabytes:.0f} MB", verdict(megabytes < 2000)],
+            [
+                "discrete: runs 10,000 agents",
+                f"{discrete[1].rounds} rounds",
+                verdict(discrete[1].rounds == 100),
+            ],
+            *growth_targets(*array),
+            *growth_targets(*discrete),
+        ],
+    )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,13 @@
+"""The Markdown that the benchmarks print."""
+
+from collections.abc import Iterable, Sequence
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    for cells in (header, ["---"] * len(header), *rows):
+        print(f"| {' | '.join(cells)} |")
+    print(flush=True)
+
+
+def verdict(met: bool) -> str:
+    return "met" if met else "missed"
