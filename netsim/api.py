@@ -121,7 +121,7 @@ def run_plan(
 ) -> Result:
     """Execute a plan, and store what comes of it in a folder that is already claimed."""
     metrics = files.Metrics(folder)
-    listeners = [metrics.add]
+    listeners: list[Callable[[Row], None]] = [metrics.add]
 
     def on_row(row: Row) -> None:
         for listener in listeners:

@@ -22,9 +22,9 @@ def _classes(kind: registry.Kind) -> dict[str, str]:
 
 
 def _topologies() -> dict[str, str]:
-    from netsim.topology import KINDS
+    from netsim.topology.kinds import KINDS
 
-    return {name: kind.description for name, kind in KINDS.items()}
+    return KINDS
 
 
 def _data_sets() -> dict[str, str]:

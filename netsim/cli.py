@@ -1,5 +1,6 @@
 """The `netsim` command. Each command imports what it needs when it runs, so that help is instant."""
 
+import io
 import json
 import signal
 import sys
@@ -249,4 +250,7 @@ def schema() -> None:
 
 def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A name that the terminal cannot show must not cost the user the summary.
+        sys.stdout.reconfigure(errors="backslashreplace")
     app(prog_name="netsim")

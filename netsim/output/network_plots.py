@@ -92,7 +92,7 @@ def _drawing(
     names = details.get("names")
     named = names is not None and max(map(len, names)) > 3
     dot = 130 if few and not named else 14
-    axes.scatter(*places.T, s=dot, c="white", edgecolors="#1c2128", linewidths=0.6, zorder=3)
+    axes.scatter(places[:, 0], places[:, 1], s=dot, c="white", edgecolors="#1c2128", linewidths=0.6, zorder=3)
     for agent, (x, y) in enumerate(places if few else []):
         name = "".join(filter(str.isprintable, str(agent if names is None else names[agent])[:18]))
         shift = (0, 6 if named else -0.4)
@@ -117,7 +117,9 @@ def _matrix(axes: Axes, agents: int, details: dict[str, Array], values: Array, s
     row, column = (details[end].astype(np.int64) * cells // agents for end in ("source", "target"))
     worst = np.full((cells, cells), np.nan)
     np.fmax.at(worst, (row, column), values)
-    axes.imshow(worst, scale.get_cmap(), scale.norm, interpolation="none", extent=(0, agents, agents, 0))
+    axes.imshow(
+        scale.to_rgba(np.ma.masked_invalid(worst)), interpolation="none", extent=(0, agents, agents, 0)
+    )
     axes.set(xlabel="To agent", ylabel="From agent")
     axes.set_position((0.17, 0.15, 0.6, 0.75))
     axes.yaxis.set_label_coords(-0.27, 0.5)

@@ -2,6 +2,7 @@
 
 import operator
 import re
+import reprlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, get_args
@@ -69,8 +70,8 @@ def conditions(expect: dict[str, Any], above: str = "") -> Iterator[Condition]:
         elif group and isinstance(wanted, dict) and not wanted.keys() & _BOUNDS:
             yield from conditions(wanted, f"{figure}.")
         else:
-            hint = suggest(figure, group or [*WORDS, *NUMBERS])
-            raise ScenarioError(f"expect: {figure!r} is not a figure of the summary. {hint}")
+            hint = f"Choose from: {', '.join(group)}." if group else suggest(figure, [*WORDS, *NUMBERS])
+            raise ScenarioError(f"expect: {figure[:80]!r} is not a figure of the summary. {hint}")
 
 
 def _words(figure: str, wanted: Any) -> list[str]:
@@ -98,7 +99,7 @@ def _on_number(figure: str, wanted: Any) -> list[Condition]:
             raise ScenarioError(f"expect.{figure}: min is above max, so no run could pass. Swap them.")
         return [Condition(figure, _BOUNDS[bound], value) for bound, value in wanted.items()]
     raise ScenarioError(
-        f"expect.{figure}: cannot read {wanted!r}. "
+        f"expect.{figure}: cannot read {reprlib.repr(wanted)}. "
         'Give a number, a list of numbers, {min = 1, max = 2} or "< 1e-8".'
     )
 

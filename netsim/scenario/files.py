@@ -2,10 +2,10 @@
 
 import re
 import tomllib
+from importlib import resources
 from pathlib import Path
 from typing import Any
 
-import netsim_scenarios
 from netsim.errors import ScenarioError, suggest
 
 MAX_FILE_BYTES = 32 * 2**20
@@ -31,7 +31,7 @@ _MISTAKES = (
 
 def bundled(sweeps: bool = False) -> dict[str, Path]:
     """The scenarios, or the sweeps, that come with netsim, by name."""
-    files = Path(netsim_scenarios.__file__).parent.rglob("*.toml")
+    files = Path(str(resources.files("netsim_scenarios"))).rglob("*.toml")
     return dict(sorted((short_name(f), f) for f in files if f.name.endswith(".sweep.toml") == sweeps))
 
 

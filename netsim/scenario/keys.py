@@ -13,18 +13,10 @@ from netsim.errors import ScenarioError
 from netsim.scenario.fields import Section
 
 #: Keys whose value may be a path, or "file.py:name".
-_PATH_KEYS = (
-    "file",
-    "data",
-    "test",
-    "test_data",
-    "x0",
-    "trace",
-    "round_trips",
-    "name",
-    "objective",
-    "script",
-)
+_PATH_KEYS = {
+    *("file", "matrix", "data", "test_data", "x0", "trace", "round_trips"),
+    *("name", "objective", "script"),
+}
 
 
 @cache
@@ -73,12 +65,16 @@ def as_table(value: Any, section: type[Section] | None) -> Any:
         return [as_table(item, section) for item in value]
     if not isinstance(value, dict):
         return value
-    table = {}
+    table: dict[Any, Any] = {}
     for written, held in value.items():
         key = spelling(written, section)
-        if key in table:
-            raise ScenarioError(f"{written}: is given twice, once as {key}. Keep one.")
-        table[key] = as_table(held, _inner(section, key))
+        held = as_table(held, _inner(section, key))
+        if key not in table:
+            table[key] = held
+        elif isinstance(held, dict) and isinstance(table[key], dict) and not held.keys() & table[key].keys():
+            table[key] |= held
+        else:
+            raise ScenarioError(f"{key}: is given twice, in different spellings. Keep one.")
     return table
 
 
@@ -102,6 +98,7 @@ def override(table: dict[str, Any], overrides: Mapping[str, Any], section: type[
         parts = dotted.replace("[", ".").replace("]", "").split(".")
         holder: Any = table
         inner: type[Section] | None = section
+        misspelt = False
         for depth, part in enumerate(parts):
             above = ".".join(parts[:depth])
             if isinstance(holder, list):
@@ -115,6 +112,8 @@ def override(table: dict[str, Any], overrides: Mapping[str, Any], section: type[
                     holder.append({})
             elif isinstance(holder, dict):
                 key = spelling(part, inner)
+                closed = inner is not None and inner.model_config["extra"] == "forbid"
+                misspelt = inner is not None and closed and key not in keys_of(inner)
                 inner = _inner(inner, key)
                 next_is_index = depth + 1 < len(parts) and parts[depth + 1].isdecimal()
                 if holder.get(key) is None:
@@ -123,7 +122,8 @@ def override(table: dict[str, Any], overrides: Mapping[str, Any], section: type[
                 raise ScenarioError(f"{dotted}: {above} is a single value, with no keys inside it.")
             if depth + 1 < len(parts):
                 holder = holder[key]
-        if value is None:
+        # A misspelt key stays, for validation to report.
+        if value is None and not misspelt:
             del holder[key]
         else:
             holder[key] = _from_here(value, base) if key in _PATH_KEYS else as_table(value, inner)

@@ -12,7 +12,7 @@ from netsim.scenario.expect import conditions
 from netsim.scenario.files import locate, read_toml
 from netsim.scenario.keys import as_table, override
 from netsim.scenario.schema import Scenario
-from netsim.scenario.wording import explain
+from netsim.scenario.wording import explain, printable
 
 Source: TypeAlias = str | Path | dict[str, Any] | Scenario
 
@@ -40,6 +40,8 @@ def load_scenario(source: Source, overrides: Mapping[str, Any] | None = None) ->
             scenario = Scenario.model_validate(table, context={"base": base})
         except ValidationError as error:
             raise ScenarioError(explain(error, table, Scenario)) from None
+        except (OSError, RuntimeError) as error:
+            raise ScenarioError(f"a path cannot be followed: {printable(str(error))}") from None
         list(conditions(scenario.expect))
     return scenario
 

@@ -58,7 +58,13 @@ def explain(error: ValidationError, table: dict[str, Any], root: type[Section]) 
     else:
         cause = _wrong_value(place, details)
     cause += "" if cause.endswith((".", "?")) else "."
-    return f"{_dotted(place)}: {cause}" if place else cause
+    return printable(f"{_dotted(place)}: {cause}" if place else cause)
+
+
+def printable(message: str) -> str:
+    """One line of a readable length, whatever the value quoted in it."""
+    shown = message if len(message) <= 700 else f"{message[:400]} ... {message[-250:]}"
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in shown)
 
 
 def _place(detail: ErrorDetails, table: Any) -> tuple[str | int, ...]:
@@ -76,7 +82,7 @@ def _place(detail: ErrorDetails, table: Any) -> tuple[str | int, ...]:
 
 
 def _dotted(place: tuple[str | int, ...]) -> str:
-    return ".".join(str(part)[:80] if str(part).isprintable() else repr(part) for part in place)
+    return ".".join(printable(str(part)[:80]) for part in place)
 
 
 def _unknown(place: tuple[str | int, ...], root: type[Section]) -> str:

@@ -1,0 +1,54 @@
+import pytest
+
+from netsim import ScenarioError
+from netsim.scenario.expect import conditions, judge
+
+SUMMARY = {"status": "converged", "iterations": 120, "optimum": None, "messages": {"lost": 3, "late": 0}}
+
+
+@pytest.mark.parametrize(
+    ("expect", "holds"),
+    [
+        ({"status": "Converged", "iterations": 120}, True),
+        ({"status": ["finished", "stalled"]}, False),
+        ({"iterations": [100, 120]}, True),
+        ({"iterations": {"min": 120, "max": 120}}, True),
+        ({"iterations": {"max": 119}}, False),
+        ({"iterations": "< 1.2e2"}, False),
+        ({"iterations": "<=120"}, True),
+        ({"messages": {"lost": {"min": 1}, "late": 0}}, True),
+        ({"messages.late": "> 0"}, False),
+        ({"optimum": {"max": 1}}, False),
+        ({"lateness.p99_ms": "!= 1"}, False),
+    ],
+)
+def test_conditions_set_the_exit_code(expect, holds):
+    code, failures = judge(expect, SUMMARY)
+    assert (code, len(failures)) == ((0, 0) if holds else (1, 1))
+
+
+def test_a_failure_gives_the_figure_and_the_bound():
+    _, failures = judge({"messages": {"lost": {"max": 2}}}, SUMMARY)
+    assert failures == ["messages.lost is 3, but <= 2 was expected."]
+
+
+def test_a_bad_ending_passes_only_if_it_is_expected():
+    stalled = SUMMARY | {"status": "stalled"}
+    assert [judge(e, stalled)[0] for e in ({}, {"iterations": 120}, {"status": "stalled"})] == [1, 1, 0]
+    assert judge({}, SUMMARY | {"status": "interrupted"})[0] == 130
+
+
+@pytest.mark.parametrize(
+    ("expect", "message"),
+    [
+        ({"iteratons": 3}, "Did you mean 'iterations'"),
+        ({"messages": 3}, "messages.sent"),
+        ({"status": "convergd"}, "Did you mean 'converged'"),
+        ({"iterations": "about 3"}, "cannot read"),
+        ({"iterations": {"maximum": 3}}, "cannot read"),
+        ({"iterations": {"min": 3, "max": 2}}, "min is above max"),
+    ],
+)
+def test_what_no_run_could_answer_is_refused(expect, message):
+    with pytest.raises(ScenarioError, match=message):
+        list(conditions(expect))
