@@ -114,7 +114,7 @@ class TopologySettings(Section):
             from netsim.topology.attributed import write_graphml
 
             table["file"] = "topology.graphml"
-            write_graphml(self.graph, folder / table["file"])
+            write_graphml(self.graph, self.directed, folder / table["file"])
         elif isinstance(self.matrix, str):
             table["matrix"] = self.matrix
         elif self.matrix is not None:

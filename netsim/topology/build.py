@@ -8,9 +8,11 @@ import numpy as np
 
 from netsim.errors import ScenarioError, name_some
 from netsim.topology.drawing import draw_connected, draw_to_gap
+from netsim.topology.edge_lists import from_pairs
 from netsim.topology.graph import Graph
 from netsim.topology.kinds import FAMILIES
 from netsim.topology.shape import Shape, check_size
+from netsim.topology.tables import blaming
 from netsim.topology.weights import weigh, with_spectrum
 
 if TYPE_CHECKING:
@@ -22,15 +24,10 @@ def build_graph(settings: "TopologySettings", seed: int, *, uniform_weights: boo
 
     With `uniform_weights` an agent weighs itself and all that it hears from equally, which needs no symmetry.
     """
-    try:
+    given = [key for key in ("file", "edges", "graph", "matrix") if getattr(settings, key) is not None]
+    path = settings.matrix if isinstance(settings.matrix, str) else settings.file
+    with blaming(".".join(["topology", *given]) + (f": {path}" if path else "")):
         return _build(settings, seed, uniform_weights)
-    except ScenarioError as error:
-        key = next(
-            (key for key in ("file", "edges", "graph", "matrix") if getattr(settings, key) is not None), ""
-        )
-        path = settings.matrix if isinstance(settings.matrix, str) else settings.file
-        where = ": ".join(filter(None, [f"topology.{key}" if key else "topology", path]))
-        raise ScenarioError(f"{where}: {error}") from None
 
 
 def _build(settings: "TopologySettings", seed: int, uniform_weights: bool) -> Graph:
@@ -104,12 +101,12 @@ def _generated(settings: "TopologySettings", seed: int, rule: str) -> tuple[Shap
 
 
 def _given(settings: "TopologySettings") -> Shape:
-    from netsim.topology.files import from_pairs, read_graph
-
     if settings.file:
+        from netsim.topology.files import read_graph
+
         return read_graph(Path(settings.file), settings.file_format, settings.directed)
     if settings.edges is not None:
-        return from_pairs([str(node) for edge in settings.edges for node in edge], bool(settings.directed))
+        return from_pairs(settings.edges, bool(settings.directed))
     from netsim.topology.attributed import from_networkx
 
     return from_networkx(settings.graph, settings.directed)
@@ -143,4 +140,4 @@ def _one_component(shape: Shape, keep_largest: bool) -> Shape:
             )
         shape.notes.append(f"Kept the largest of {len(sizes):,} parts, which leaves out {others}.")
         shape = shape.restricted(largest)
-    return replace(shape, description=f"{shape.description} of {shape.agents} nodes")
+    return replace(shape, description=f"{shape.description}, {shape.agents} nodes")

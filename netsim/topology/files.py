@@ -1,14 +1,70 @@
+"""Telling what a graph file holds, and reading it."""
+
+from contextlib import suppress
+from itertools import chain, islice
 from pathlib import Path
 
 import numpy as np
 
+from netsim.errors import ScenarioError
+from netsim.topology.edge_lists import HEAD_ROWS, named_columns, read_edge_list
+from netsim.topology.matrices import from_adjacency, read_matrix
 from netsim.topology.shape import Shape
+from netsim.topology.tables import Row, number, read_rows, square_matrix
 
-
-def from_pairs(ends: list[str], directed: bool) -> Shape:
-    names, numbers = np.unique(np.array(ends, dtype=np.int64), return_inverse=True)
-    return Shape(len(names), numbers[::2], numbers[1::2], "graph", directed)
+_BY_SUFFIX = {
+    ".graphml": "graphml",
+    ".xml": "graphml",
+    ".gml": "gml",
+    ".npy": "adjacency",
+    ".npz": "adjacency",
+    ".mtx": "adjacency",
+}
+_OTHER_FORMATS = {".json", ".dot", ".gv", ".gexf", ".net", ".adjlist", ".xlsx", ".xls", ".pkl", ".gpickle"}
 
 
 def read_graph(path: Path, file_format: str | None, directed: bool | None) -> Shape:
-    return from_pairs(np.loadtxt(path, dtype=str).ravel().tolist(), bool(directed))
+    suffix = Path(path.name.lower().removesuffix(".gz").removesuffix(".bz2")).suffix
+    if suffix in _OTHER_FORMATS and not file_format:
+        raise ScenarioError(f"{suffix} is not read. Save an edge list, an adjacency matrix, GraphML or GML")
+    file_format = file_format or _BY_SUFFIX.get(suffix) or _by_content(path)
+    if file_format == "edges":
+        shape = read_edge_list(read_rows(path), bool(directed))
+    elif file_format == "adjacency":
+        shape = from_adjacency(read_matrix(path), directed)
+    else:
+        from netsim.topology import attributed
+
+        read = attributed.read_gml if file_format == "gml" else attributed.read_graphml
+        shape = attributed.from_networkx(read(path), directed)
+    shape.description = f"{shape.description} {path.name}"
+    return shape
+
+
+def _by_content(path: Path) -> str:
+    rows = read_rows(path)
+    head = list(islice(rows, HEAD_ROWS))
+    if not head or any(named_columns(row) for row in head):
+        return "edges"
+    if head[0].cells[0].startswith(("<?xml", "<graphml")):
+        return "graphml"
+    if any("".join(row.cells).startswith(("graph[", "node[")) for row in head):
+        return "gml"
+    cells = max((row.cells[: row.width] for row in head[-2:]), key=len)
+    numbers = sum(number(cell) is not None for cell in cells)
+    if numbers <= 3:
+        return "adjacency" if len(head) < HEAD_ROWS and _is_small_matrix(head) else "edges"
+    # A wide table is a matrix, even a damaged one, unless it is far too long to be square.
+    too_long = next(islice(chain(head, rows), 2 * numbers, None), None)
+    return "edges" if too_long else "adjacency"
+
+
+def _is_small_matrix(rows: list[Row]) -> bool:
+    """Two or three columns are usually an edge list, so only a matrix that makes a poor one counts."""
+    with suppress(ScenarioError):
+        values = square_matrix(rows).values
+        symmetric, small = np.array_equal(values, values.T), ((values >= 0) & (values <= 1)).all()
+        if len(values) == 3:
+            return bool(small or (symmetric and not values.diagonal().any()))
+        return bool(symmetric and small and len(values) == 2)
+    return False
