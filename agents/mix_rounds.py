@@ -1,38 +1,106 @@
-"""How many rounds a mixer needs for a method to be stable."""
+"""Choosing K: the fewest rounds that bring W's spectrum into the range that a method tolerates."""
 
-import math
+from collections.abc import Iterator
+from dataclasses import replace
 from itertools import islice
-
-import numpy as np
+from typing import NamedTuple
 
 import netsim
-from netsim_agents.mixers import MixerName, mixer_for
+from netsim_agents.mixers import MOST_ROUNDS, MixerName, mixer_for, sample_interval
+from netsim_agents.stability import Model, Span
 
-MOST_ROUNDS = 100_000
-
-
-def least_rounds(c: netsim.Constants, name: MixerName, below: float, above: float, shift: float) -> int:
-    """The least K that maps the spectrum into [-below, above]."""
-    kept = (1 - c.missing) ** 2
-    eigenvalues = 1 - kept * (1 - np.linspace(min(c.lambda_min, 0), c.lambda2, 400))
-    responses = mixer_for(c, name, 0).responses(eigenvalues)
-    for rounds, response in enumerate(islice(responses, MOST_ROUNDS), 1):
-        p = shift + (1 - shift) * response
-        if (1 - kept) ** rounds <= above and -below <= p.min() and p.max() <= above:
-            return rounds
-    raise netsim.ScenarioError('method.mix_rounds: this network mixes too slowly for "auto". Give a number.')
+#: The share of the central method's pace that `auto` keeps on the hardest problem.
+PACE = 0.5
+#: The share of that range that it uses.
+MARGIN = 0.93
+#: Loss makes the mixer random. The range shrinks by 1 + this times the share of messages missing.
+LOSS_CAUTION = 5.0
 
 
-def safe_range(c: netsim.Constants) -> tuple[float, float]:
-    """How far below and above zero the mixer may leave an eigenvalue."""
-    if math.isnan(c.L_local + c.mu_local + c.L_global + c.mu_global):
-        return 0.02, 0.02
-    spread = max(1.0, c.L_local / c.L_global)
-    concavity = max(0.0, -c.mu_local) / c.L_global
-    room = 0.95 / (1 + spread)
-    if spread > 1:
-        room = min(room, 1 / (24 * (spread - 1) * (1 + concavity)))
-    if concavity:
-        room = min(room, math.sqrt(c.mu_global / c.L_global) / (spread * concavity))
-    caution = 1 + 5 * c.missing
-    return min(room, 0.8 / (7 + 6 * concavity)) / caution, room / caution
+class Choice(NamedTuple):
+    rounds: int
+    shift: float
+    #: Where the mixer leaves the spectrum.
+    left: Span
+
+
+def _spans(constants: netsim.Constants, name: MixerName) -> Iterator[Span]:
+    """Where K = 1, 2, ... rounds leave the spectrum, in the mean over lost messages."""
+    # A link counts in a round only if both its messages arrive.
+    broken = 1 - (1 - constants.missing) ** 2
+    stays_broken = max(broken, 1 - 1 / constants.burst)
+    mixer = mixer_for(constants, name, 1)
+    spectrum = sample_interval(min(constants.lambda_min, constants.lambda2), constants.lambda2)
+    for before, p in enumerate(mixer.responses(spectrum + broken * (1 - spectrum))):
+        # An agent whose only link is broken throughout is not mixed at all.
+        yield Span(float(p.min()), max(float(p.max()), broken * stays_broken**before))
+
+
+def _shifted(rounds: int, left: Span, target: Span, shift: float | None) -> Choice:
+    """With no shift given, one that centres `left` in the target if it is not there already."""
+    if shift is None:
+        centre = (left.low + left.high) / 2
+        shift = 0.0 if target.holds(left) else ((target.low + target.high) / 2 - centre) / (1 - centre)
+        shift = float(f"{max(shift, -0.5):.3g}")
+    return Choice(rounds, shift, Span(*(shift + (1 - shift) * end for end in left)))
+
+
+def fewest_rounds(constants: netsim.Constants, name: MixerName, target: Span, shift: float | None) -> Choice:
+    """The least K that brings the spectrum into the target. A shift of None is chosen too."""
+    if shift and not target.low < shift < target.high:
+        raise netsim.ScenarioError(f"method.shift: {shift} is outside {target} at any K. Leave it out.")
+    for rounds, left in enumerate(islice(_spans(constants, name), MOST_ROUNDS), 1):
+        choice = _shifted(rounds, left, target, shift)
+        if target.holds(choice.left):
+            return choice
+    raise netsim.ScenarioError(
+        f"method.mix_rounds: {name} would need over {MOST_ROUNDS:,} rounds an iteration here, with a "
+        f"spectral gap of {1 - constants.lambda2:.2g} and {constants.missing:.0%} of messages missing. "
+        "Use a denser graph, a longer deadline or another method, or give a number."
+    )
+
+
+def safe_range(model: Model, constants: netsim.Constants) -> Span:
+    """What `auto` aims for."""
+    share = MARGIN / (1 + LOSS_CAUTION * constants.missing)
+    return Span(*(share * end for end in model.tolerated(PACE)))
+
+
+def choose(
+    model: Model, constants: netsim.Constants, name: MixerName, shift: float | None
+) -> tuple[Choice, str]:
+    """K and the shift for `auto`, and why."""
+    target = safe_range(model, constants)
+    choice = fewest_rounds(constants, name, target, shift)
+    shifted = f" and shift = {choice.shift:g}" if choice.shift else ""
+    return choice, (
+        f"mix_rounds = {choice.rounds}{shifted}: the fewest rounds of {name} that bring W's other "
+        f"eigenvalues (up to {constants.lambda2:.4g}) into {target}, the safe range for "
+        f"{_conditions(model, constants)}. They end in {choice.left}."
+    )
+
+
+def judge(
+    model: Model, constants: netsim.Constants, name: MixerName, rounds: int, shift: float | None
+) -> tuple[Choice, list[str]]:
+    """The shift for a K that was set by hand, and a warning if that K is outside the stable range."""
+    target = safe_range(model, constants)
+    left = next(islice(_spans(constants, name), rounds - 1, None))
+    choice = _shifted(rounds, left, target, shift)
+    if target.holds(choice.left) or (stable := model.tolerated(0.0)).holds(choice.left):
+        return choice, []
+    if (alike := replace(model, local=None).tolerated(0.0)).holds(choice.left):
+        risk = f"{stable}, the stable range for {_conditions(model, constants)}. The run may diverge"
+    else:
+        risk = f"{alike}, the stable range even for identical agents. The run is likely to diverge"
+    return choice, [
+        f"Warning: mix_rounds = {rounds} of {name} leaves W's other eigenvalues in {choice.left}, outside "
+        f'{risk}. Set method.mix_rounds = "auto".'
+    ]
+
+
+def _conditions(model: Model, constants: netsim.Constants) -> str:
+    assert model.local
+    low, high = (end / model.mean.high for end in model.local)
+    loss = f" with {100 * constants.missing:.2g}% of messages missing" if constants.missing else ""
+    return f"local curvatures from {low:.2g} to {high:.3g} times L_global{loss}"

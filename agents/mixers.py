@@ -22,6 +22,7 @@ import netsim
 MixerName = Literal["fastmix", "fastmix-printed", "gossip", "chebyshev"]
 #: The carry and the gain of one round.
 Weights = tuple[float, float]
+MOST_ROUNDS = 100_000
 
 
 @dataclass(frozen=True)
@@ -102,3 +103,11 @@ def mixer_for(constants: netsim.Constants, name: MixerName, rounds: int, shift: 
 def default_mixer(constants: netsim.Constants, preferred: MixerName = "fastmix") -> MixerName:
     """`preferred`, unless flows arrive late: momentum amplifies them."""
     return "gossip" if constants.staleness else preferred
+
+
+def require_rounds(rounds: int) -> None:
+    """Refuse a K that is out of range."""
+    if not 1 <= rounds <= MOST_ROUNDS:
+        raise netsim.ScenarioError(
+            f'method.mix_rounds: {rounds} is out of range. Give 1 to {MOST_ROUNDS:,} rounds, or "auto".'
+        )

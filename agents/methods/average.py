@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import ClassVar, Literal
 
 import netsim
-from netsim_agents.mix_rounds import least_rounds
-from netsim_agents.mixers import MixerName, default_mixer, mixer_for
-from netsim_agents.parameters import require_positive
+from netsim_agents.mix_rounds import fewest_rounds
+from netsim_agents.mixers import MixerName, default_mixer, mixer_for, require_rounds
+from netsim_agents.stability import Span
 
 
 @dataclass
@@ -36,12 +36,12 @@ class Average(netsim.Method):
             )
         self.mixer = self.mixer or default_mixer(constants)
         if self.mix_rounds != "auto":
-            require_positive("mix_rounds", self.mix_rounds)
+            require_rounds(self.mix_rounds)
             return []
         if self.mixer == "gossip":
             self.mix_rounds = 1
             return []
-        self.mix_rounds = least_rounds(constants, self.mixer, 0.1, 0.1, 0.0)
+        self.mix_rounds = fewest_rounds(constants, self.mixer, Span(-0.1, 0.1), 0.0).rounds
         return [f"mix_rounds = {self.mix_rounds}: an iteration then cuts the disagreement tenfold."]
 
     def advice(self, constants: netsim.Constants) -> str:

@@ -1,12 +1,14 @@
 """Ye, Luo, Zhou and Zhang, "Multi-consensus decentralized accelerated gradient descent", JMLR 2023."""
 
+import math
 from dataclasses import dataclass
 from typing import ClassVar, Literal
 
 import netsim
-from netsim_agents.mix_rounds import least_rounds, safe_range
-from netsim_agents.mixers import Mixer, MixerName, default_mixer, mixer_for
-from netsim_agents.parameters import Accelerated, require_positive
+from netsim_agents.mix_rounds import choose, judge
+from netsim_agents.mixers import Mixer, MixerName, default_mixer, mixer_for, require_rounds
+from netsim_agents.parameters import Accelerated
+from netsim_agents.stability import State, hardest_problem
 
 
 @dataclass
@@ -14,25 +16,58 @@ class MultiConsensus(Accelerated):
     """Accelerated gradient descent that mixes for several rounds an iteration."""
 
     needs_weights: ClassVar[Literal["psd"]] = "psd"
+    conserves: ClassVar[str] = "the tracked gradient"
 
     mixer: MixerName | None = None
     """Default `fastmix`, or `gossip` under the stale barrier."""
-    mix_rounds: int | Literal["auto"] = "auto"
-    """K, the rounds in one call of the mixer."""
+    mix_rounds: int | Literal["auto", "theory"] = "auto"
+    """K, the rounds in one call of the mixer. `auto` is the least that is safe; `theory` is the paper's."""
     shift: float | None = None
     """The share of its input that the mixer leaves unmixed. Chosen with K for `chebyshev`; otherwise 0."""
 
+    @staticmethod
+    def on_quadratic(aH: netsim.Array, P: netsim.Array, b: float, state: State) -> State:
+        """An iteration with gradients H y and the mixer P, from which `auto` works out what is stable."""
+        raise NotImplementedError
+
+    @staticmethod
+    def proven_contraction(spread: float, condition: float) -> float:
+        """What the paper's theorem asks of the mixer, from L_local/L_global and L_global/mu."""
+        raise NotImplementedError
+
     def configure(self, constants: netsim.Constants) -> list[str]:
         notes = super().configure(constants)
+        assert self.mu is not None
         self.mixer = self.mixer or default_mixer(constants)
-        below, above = safe_range(constants)
-        if self.shift is None:
-            self.shift = (above - below) / 2 if self.mixer == "chebyshev" else 0.0
+        if self.shift is None and self.mixer != "chebyshev":
+            self.shift = 0.0
+        if self.shift and not -1 < self.shift < 1:
+            raise netsim.ScenarioError(f"method.shift: {self.shift} must lie between -1 and 1. Leave it out.")
+        if self.mix_rounds == "theory":
+            self.mix_rounds = self._proven_rounds(constants, self.mu)
+            notes.append(f"mix_rounds = {self.mix_rounds}, as the paper's theorem asks.")
+
+        model = hardest_problem(self.on_quadratic, constants, self.a, self.mu)
         if self.mix_rounds == "auto":
-            self.mix_rounds = least_rounds(constants, self.mixer, below, above, self.shift)
-            notes.append(f"mix_rounds = {self.mix_rounds}.")
-        require_positive("mix_rounds", self.mix_rounds)
+            choice, reason = choose(model, constants, self.mixer, self.shift)
+            notes.append(reason)
+        else:
+            require_rounds(self.mix_rounds)
+            choice, warnings = judge(model, constants, self.mixer, self.mix_rounds, self.shift)
+            notes += warnings
+        self.mix_rounds, self.shift = choice.rounds, choice.shift
         return notes
+
+    def _proven_rounds(self, constants: netsim.Constants, mu: float) -> int:
+        rho = self.proven_contraction(constants.L_local / constants.L_global, constants.L_global / mu)
+        if not rho > 0:
+            raise netsim.ScenarioError(
+                'method.mix_rounds: "theory" needs smoothness constants that this objective does not give. '
+                'Use "auto" or a number.'
+            )
+        return math.ceil(
+            (2 + math.sqrt(2)) * math.log(math.sqrt(14) / rho) / math.sqrt(1 - constants.lambda2)
+        )
 
     def advice(self, constants: netsim.Constants) -> str:
         return f"Raise method.mix_rounds from {self.mix_rounds}, or lower method.step from {self.a:.3g}."
@@ -49,11 +84,10 @@ class Mudag(MultiConsensus):
         Z+ = Y - a G(Y);    X+ = Mix(X + Z+ - Z, K);    Y+ = X+ + b (X+ - X)
 
     from X = Y = Z = x0, with a = 1/L_global, b = (1 - q)/(1 + q) and q = sqrt(mu a). Only the sum of the
-    f_i need be convex. Ye, Luo, Zhou and Zhang, JMLR 2023, Algorithm 1.
+    f_i need be convex. Ye, Luo, Zhou and Zhang, JMLR 2023.
     """
 
     name: ClassVar[str] = "mudag"
-    conserves: ClassVar[str] = "the tracked gradient"
 
     def default_step(self, constants: netsim.Constants) -> tuple[float, str]:
         return 1 / constants.L_global, "1/L_global"
@@ -69,6 +103,17 @@ class Mudag(MultiConsensus):
     def conserved(self, agent: netsim.Agent) -> netsim.Array:
         return self.x - self.z
 
+    @staticmethod
+    def on_quadratic(aH: netsim.Array, P: netsim.Array, b: float, state: State) -> State:
+        x, y, correction = state
+        z = y - aH @ y
+        new = P @ (z + correction)
+        return new, new + b * (new - x), new - z
+
+    @staticmethod
+    def proven_contraction(spread: float, condition: float) -> float:
+        return 1 / (4**3 * 9 * 288 * spread**4 * condition**3)
+
 
 @dataclass
 class ProxMudag(MultiConsensus):
@@ -82,7 +127,6 @@ class ProxMudag(MultiConsensus):
 
     name: ClassVar[str] = "prox-mudag"
     proximal: ClassVar[bool] = True
-    conserves: ClassVar[str] = "the tracked gradient"
 
     def default_step(self, constants: netsim.Constants) -> tuple[float, str]:
         return 0.5 / constants.L_global, "1/(2 L_global)"
@@ -101,3 +145,14 @@ class ProxMudag(MultiConsensus):
 
     def conserved(self, agent: netsim.Agent) -> netsim.Array:
         return self.s - self.g
+
+    @staticmethod
+    def on_quadratic(aH: netsim.Array, P: netsim.Array, b: float, state: State) -> State:
+        x, y, correction = state
+        new = y - aH @ y - correction
+        y = P @ (new + b * (new - x))
+        return new, y, P @ (aH @ y + correction) - aH @ y
+
+    @staticmethod
+    def proven_contraction(spread: float, condition: float) -> float:
+        return 1 / (5.5e8 * spread**6 * math.sqrt(condition) ** 3)

@@ -7,8 +7,8 @@ from typing import ClassVar, Literal
 import numpy as np
 
 import netsim
-from netsim_agents.mixers import Mixer, MixerName, default_mixer, mixer_for
-from netsim_agents.parameters import LocallyAccelerated, require_positive
+from netsim_agents.mixers import Mixer, MixerName, default_mixer, mixer_for, require_rounds
+from netsim_agents.parameters import LocallyAccelerated
 
 
 @dataclass
@@ -37,7 +37,7 @@ class OPAPC(LocallyAccelerated):
             condition = (1 - constants.lambda_min) / (1 - constants.lambda2)
             self.mix_rounds = max(1, math.floor(math.sqrt(condition)))
             notes.append(f"mix_rounds = {self.mix_rounds}, the root of the condition number of I - W.")
-        require_positive("mix_rounds", self.mix_rounds)
+        require_rounds(self.mix_rounds)
         return notes
 
     def _mixer(self, agent: netsim.Agent) -> Mixer:
