@@ -136,10 +136,11 @@ class Objective:
         """The average of the f_i at the one point x."""
         losses = [float(self.loss(x, *shard)) for shard in self._each_shard]
         value = float(np.mean(losses) + self.shards.mean_l2 / 2 * np.square(x).sum())
-        slope = None
-        if gradient:
-            slope = self.gradient(np.broadcast_to(x, (len(losses), len(x)))).mean(axis=0)
+        slope = self._mean_gradient(x) if gradient else None
         return Evaluation(value, slope, self.accuracy(x, self.shards.features, self.shards.labels))
+
+    def _mean_gradient(self, x: Array) -> Array:
+        return np.asarray(self.gradient(np.tile(x, (len(self.shards.l2), 1))).mean(axis=0))
 
     def accuracy(self, x: Array, features: Any, labels: Array) -> float | None:
         """The share of these rows that x labels rightly; None if this is no classifier."""
@@ -155,9 +156,14 @@ class Objective:
     def minimizer(self, l1: float) -> Array | None:
         """A minimizer of the average of the f_i plus l1 |x|_1, if one can be worked out.
 
-        Raise `ArithmeticError` to say why there is none.
+        By default it can if L is known and mu is above 0. Raise `ArithmeticError` to say why there is none.
         """
-        return None
+        from netsim.reference import accelerated_descent
+
+        smoothness, convexity, *_ = self.curvature()
+        if not smoothness >= convexity > 0:
+            return None
+        return accelerated_descent(self._mean_gradient, self.dimension, smoothness, convexity, l1)
 
     def start(self, seed: int) -> Array:
         """The default x0: one point, or one an agent."""

@@ -55,7 +55,7 @@ class Problem:
             self.L_global, self.mu_global, self.L_local, self.mu_local = self._whole.curvature()
             self._solve()
             self.x0 = self._start()
-            if type(self._whole).gradient is Objective.gradient:
+            if type(self._whole).evaluate is Objective.evaluate:
                 self._whole.evaluate(np.atleast_2d(self.x0)[0], gradient=True)  # a slip shows before the run
 
     @property

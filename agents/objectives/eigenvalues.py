@@ -57,16 +57,21 @@ def smallest_eigenvalues(grams: Array) -> Array:
     return np.where(values[..., 0] > 1e-14 * values[..., -1], values[..., 0], 0.0)
 
 
-def smallest_of_shards(features: Any, offsets: Array) -> Array:
-    """A lower bound on each shard's A'A/n: exact for small data, and otherwise 0."""
-    rows, columns = features.shape
-    bounds = np.zeros(len(offsets) - 1)
-    if columns > SMALL or rows * columns > 3e7:
-        return bounds
+def shard_grams(features: Any, offsets: Array) -> Array:
+    """Each shard's A'A/n."""
+    grams = []
     for first, last in equal_runs(offsets):
-        if (count := offsets[first + 1] - offsets[first]) >= columns:
-            part = features[offsets[first] : offsets[last]]
-            blocks = np.asarray(part if isinstance(part, np.ndarray) else part.toarray(), np.float64)
-            blocks = blocks.reshape(last - first, count, columns)
-            bounds[first:last] = smallest_eigenvalues(blocks.mT @ blocks / count)
-    return bounds
+        part = features[offsets[first] : offsets[last]]
+        blocks = part if isinstance(part, np.ndarray) else part.toarray()
+        blocks = blocks.reshape(last - first, -1, features.shape[1])
+        grams.append(blocks.mT @ blocks / blocks.shape[1])
+    return np.concatenate(grams)
+
+
+def smallest_of_shards(features: Any, offsets: Array) -> Array:
+    """A lower bound on each shard's A'A/n: exact for small data with tall shards, and otherwise 0."""
+    rows, columns = features.shape
+    agents = len(offsets) - 1
+    if rows * columns > 3e7 or rows < agents * columns:
+        return np.zeros(agents)
+    return smallest_eigenvalues(shard_grams(features, offsets))

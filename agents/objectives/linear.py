@@ -1,13 +1,26 @@
 """What all losses of the form mean_k loss(<a_k, x>, label_k) share."""
 
 from functools import cached_property
-from typing import Any, ClassVar
+from itertools import pairwise
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
 from netsim import Array, Curvature, Evaluation, Objective, ScenarioError, Shards
-from netsim_agents.objectives import eigenvalues, newton
-from netsim_agents.objectives.rows import Product, stack_rows
+from netsim_agents.objectives import eigenvalues, newton, threads
+from netsim_agents.objectives.rows import Product, Rows, quickest_form, stack_rows
+
+#: The fewest stored numbers that pay for waking a thread.
+_PER_THREAD = 150_000
+
+
+class _Group(NamedTuple):
+    """Consecutive agents whose gradients are taken together."""
+
+    agents: slice
+    rows: Rows
+    labels: Array
+    l2: Array
 
 
 class LinearModel(Objective):
@@ -28,11 +41,28 @@ class LinearModel(Objective):
         self.l2 = shards.l2[:, None].astype(self.dtype)
         self._shape = (self.columns,) if self.outputs == 1 else (self.columns, self.outputs)
         self._scale = (shards.labels / 2).astype(self.dtype) if self.label_kind == "signs" else None
-        self._rows = stack_rows(shards.features, shards.offsets, self._scale, self.outputs)
-        # A product with a scalar is several times quicker than one that broadcasts.
-        self._l2 = np.array(self.l2[0, 0]) if np.ptp(self.l2) == 0 else self.l2
+        # The form is chosen before the groups, so that the number of threads changes no bit.
+        self._stored = quickest_form(shards.features, shards.offsets)
+        agents = len(shards.l2)
+        groups = max(1, min(self._stored.size // _PER_THREAD, agents, threads.thread_count()))
+        edges = np.arange(groups + 1) * agents // groups
+        self._groups = [self._group(first, last) for first, last in pairwise(edges)]
         self._first_rows = shards.offsets[:-1, None]
         self._batch_key = b""
+
+    def _group(self, first: int, last: int) -> _Group:
+        shards, l2 = self.shards, self.l2[first:last]
+        offsets = shards.offsets[first : last + 1]
+        span = slice(offsets[0], offsets[-1])
+        features = self._stored if len(l2) == len(self.l2) else self._stored[span]
+        scale = None if self._scale is None else self._scale[span]
+        rows = stack_rows(features, offsets - offsets[0], scale, self.outputs)
+        # A product with a scalar is several times quicker than one that broadcasts.
+        return _Group(slice(first, last), rows, shards.labels[span], l2 if np.ptp(l2) else np.array(l2[0, 0]))
+
+    @cached_property
+    def _all(self) -> _Group:
+        return self._groups[0] if len(self._groups) == 1 else self._group(0, len(self.l2))
 
     def losses(self, scores: Array, labels: Array) -> Array:
         """Each row's loss."""
@@ -47,22 +77,31 @@ class LinearModel(Objective):
         raise NotImplementedError
 
     def gradient(self, x: Array) -> Array:
-        return self._gradient(x, self._rows, self.shards.labels)
+        if len(self._groups) == 1:
+            _, rows, labels, l2 = self._groups[0]
+            return self._gradient(x, rows, labels, l2)
+        result = np.empty(x.shape, self.dtype)
+
+        def fill(group: _Group) -> None:
+            result[group.agents] = self._gradient(x[group.agents], group.rows, group.labels, group.l2)
+
+        threads.for_each(fill, self._groups)
+        return result
 
     def batch_gradient(self, x: Array, rows: Array, keys: Array) -> Array:
-        return self._gradient(x, *self._batch(rows))
+        return self._gradient(x, *self._batch(rows), self._all.l2)
 
-    def _gradient(self, x: Array, rows: Product, labels: Array) -> Array:
+    def _gradient(self, x: Array, rows: Product, labels: Array, l2: Array) -> Array:
         points = x if self.outputs == 1 else x.reshape(-1, *self._shape)
         result = rows.backward(self.slopes(rows.forward(points), labels)).reshape(x.shape)
-        result += self._l2 * x
+        result += l2 * x
         return result
 
     def _batch(self, rows: Array) -> tuple[Product, Array]:
         # Variance-reduced methods use one batch at two points, and gathering is most of the cost.
         if (key := rows.tobytes()) != self._batch_key:
             numbers = rows + self._first_rows
-            self._picked = self._rows.pick(numbers), self.shards.labels[numbers.ravel()]
+            self._picked = self._all.rows.pick(numbers), self.shards.labels[numbers.ravel()]
             self._batch_key = key
         return self._picked
 
@@ -145,7 +184,7 @@ class LinearModel(Objective):
 
     def _highest_local(self, bend: float, shift: Array) -> float:
         """The largest over the agents of bend * lambda_max(A_i'A_i / n_i) + shift_i."""
-        rows = stack_rows(self._features, self.shards.offsets, None, 1)
+        rows = stack_rows(self._stored.astype(np.float64, copy=False), self.shards.offsets, None, 1)
         return eigenvalues.largest_eigenvalue(
             lambda v: bend * rows.backward(rows.forward(v)) + shift[:, None] * v, (len(shift), self.columns)
         )

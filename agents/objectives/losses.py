@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from netsim import Array, Shards
-from netsim_agents.objectives import newton
+from netsim_agents.objectives import eigenvalues, newton
 from netsim_agents.objectives.linear import LinearModel
 
 
@@ -55,6 +55,22 @@ class LeastSquares(LinearModel):
     name = "least-squares"
     label_kind = "values"
     bend_range = (1.0, 1.0)
+
+    def __init__(self, shards: Shards, dtype: str | None = None) -> None:
+        super().__init__(shards, dtype)
+        self._hessians = None
+        # With more rows than columns, H_i x + grad f_i(0) is less work than two passes over the rows.
+        agents, columns = len(shards.l2), self.columns
+        if columns <= eigenvalues.SMALL and agents * columns**2 <= shards.features.size:
+            self._at_zero = super().gradient(np.zeros((agents, columns), self.dtype))
+            self._hessians = eigenvalues.shard_grams(shards.features, shards.offsets)
+            self._hessians[:, range(columns), range(columns)] += self.l2
+
+    def gradient(self, x: Array) -> Array:
+        if self._hessians is None:
+            return super().gradient(x)
+        result: Array = (x[:, None] @ self._hessians)[:, 0] + self._at_zero
+        return result
 
     def losses(self, scores: Array, labels: Array) -> Array:
         return np.asarray((scores - labels) ** 2 / 2)

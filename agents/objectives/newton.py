@@ -36,6 +36,7 @@ def minimize(problem: Convex, l1: float) -> Array:
 
     x = np.zeros(problem.dimension)
     scale = value = total(x)
+    last_gain = np.inf
     for _ in range(_ITERATIONS):
         gradient = problem.evaluate(x, gradient=True).gradient
         assert gradient is not None
@@ -49,8 +50,9 @@ def minimize(problem: Convex, l1: float) -> Array:
                 "some rows can be separated perfectly, so the loss falls for ever as x grows. "
                 "Set problem.l2 above 0"
             )
-        if gain <= 1e-18 * scale:
+        if gain <= 1e-20 * scale or last_gain / 2 <= gain <= 1e-16 * scale:  # or only rounding is left
             return x + step
+        last_gain = gain
         length = 1.0
         while (trial := total(x + length * step)) > value - 1e-4 * length * gain + 1e-15 * scale:
             length /= 2

@@ -26,12 +26,22 @@ class Rows(Product, Protocol):
         """The product with some rows alone: (agents, batch), numbered through all the shards."""
 
 
+def quickest_form(features: Any, offsets: Array) -> Any:
+    """The features as they are; or as a CSR array, if they are dense but in many small, uneven shards."""
+    if not isinstance(features, np.ndarray):
+        return features
+    runs = len(equal_runs(offsets))
+    if runs <= 4 or features.size > _SMALL_RUN * runs:
+        return features
+    from scipy.sparse import csr_array
+
+    return csr_array(features)
+
+
 def stack_rows(features: Any, offsets: Array, scale: Array | None, outputs: int) -> Rows:
-    """The fastest form for these shards. Row k stands for scale[k] * features[k]."""
+    """The products for these shards. Row k stands for scale[k] * features[k]."""
     if isinstance(features, np.ndarray):
-        runs = equal_runs(offsets)
-        if len(runs) <= 4 or features.size > _SMALL_RUN * len(runs):
-            return DenseRows(features, offsets, scale)
+        return DenseRows(features, offsets, scale)
     return SparseRows.of(features, offsets, scale, outputs)
 
 
@@ -51,7 +61,7 @@ class EqualRows:
 
     def forward(self, x: Array) -> Array:
         if x.ndim == 3:
-            return (self.blocks @ x).reshape(-1, x.shape[2])  # type: ignore[no-any-return]
+            return (self.blocks @ x).reshape(-1, x.shape[2])
         scores: Array = (self.blocks @ x[:, :, None]).ravel()
         if self.scale is not None:
             scores *= self.scale
@@ -99,14 +109,13 @@ class SparseRows:
         self.matrix, self.outputs = matrix, outputs
         self.shape = (len(counts), -1) if outputs == 1 else (len(counts), -1, outputs)
         self.lengths = np.diff(matrix.indptr)
-        shares = np.repeat((1 / counts).astype(matrix.dtype), np.diff(matrix.indptr[_offsets(counts)]))
-        self.transposed = type(matrix)((matrix.data * shares, matrix.indices, matrix.indptr), matrix.shape).T
+        self.transposed = matrix.T.tocsr()
+        self.transposed.data /= np.repeat(counts, counts)[self.transposed.indices]
 
     @classmethod
     def of(cls, features: Any, offsets: Array, scale: Array | None, outputs: int) -> "SparseRows":
         from scipy.sparse import csr_array
 
-        features = csr_array(features)
         agents, columns = len(offsets) - 1, features.shape[1]
         index = np.int32 if max(agents * columns, features.nnz) < 2**31 else np.int64
         shift = np.repeat(np.arange(agents, dtype=index) * columns, np.diff(features.indptr[offsets]))
@@ -126,10 +135,6 @@ class SparseRows:
         if self.outputs == 1:
             return PickedEntries(self, rows)
         return SparseRows(self.matrix[rows.ravel()], np.full(len(rows), rows.shape[1]), self.outputs)
-
-
-def _offsets(counts: Array) -> Array:
-    return np.concatenate([[0], np.cumsum(counts)])
 
 
 class PickedEntries:

@@ -9,6 +9,9 @@ from netsim.arrays import Array
 from netsim.data import MAX_DIMENSION
 from netsim.errors import ScenarioError
 
+#: Larger values are stand-ins for missing ones, and would overflow.
+_LARGEST = 1e30
+
 
 class Reading(NamedTuple):
     """How to read a table."""
@@ -57,25 +60,32 @@ class Dataset:
                 "Give one label a row."
             )
         values = self.features.data if self.is_sparse else self.features
-        if values.dtype.kind == "f" and not np.isfinite(values).all():
-            place = int(np.isfinite(values).argmin())
+        if (place := _first_unusable(values)) is not None:
             if self.is_sparse:
                 row = int(np.searchsorted(self.features.indptr, place, side="right")) - 1
                 column = self.features.indices[place] + (self.base != 0)
             else:
                 row, column = divmod(place, values[0].size)
                 column = repr(self.columns[column]) if self.columns else column + 1
-            raise self._not_finite(row, f"column {column}", values.flat[place])
-        if self.labels is not None and self.labels.dtype.kind == "f" and not np.isfinite(self.labels).all():
-            row = int(np.isfinite(self.labels).argmin())
-            raise self._not_finite(row, "the label", self.labels[row])
+            raise self._unusable(row, f"column {column}", values.flat[place])
+        if self.labels is not None and (place := _first_unusable(self.labels)) is not None:
+            raise self._unusable(place, "the label", self.labels[place])
         return self
 
-    def _not_finite(self, row: int, column: str, value: float) -> ScenarioError:
+    def _unusable(self, row: int, column: str, value: float) -> ScenarioError:
         return ScenarioError(
             f"{self.name}, row {row + 1}: {column} is {'NaN' if np.isnan(value) else value}. "
-            "Fill in a finite number, or remove the row."
+            f"Fill in a finite number within {_LARGEST:g} of 0, or remove the row."
         )
+
+
+def _first_unusable(values: Array) -> int | None:
+    if (
+        values.dtype.kind != "f"
+        or max(-float(values.min(initial=0)), float(values.max(initial=0))) < _LARGEST
+    ):
+        return None
+    return int((np.abs(values.astype(np.float64)) < _LARGEST).argmin())
 
 
 def align(parts: list[Dataset], width: int = 0) -> list[Dataset]:

@@ -88,20 +88,16 @@ def is_number(cell: Any) -> bool:
     return True
 
 
-def _is_text(cells: Array) -> Array:
-    return np.reshape([isinstance(cell, str) for cell in cells.flat], cells.shape).astype(bool)
-
-
 def _labels(name: str, labels: Any) -> Array:
     array = np.asarray(labels)
     if array.ndim == 2 and array.shape[1] == 1:
         array = array[:, 0]
     if array.dtype.kind in "biuf":
         return array.astype(np.float64)
-    if array.dtype.kind == "O":
-        if (missing := np.isin(array.astype(str), ["None", "nan", "<NA>"]) & ~_is_text(array)).any():
+    for row, label in enumerate(array if array.dtype.kind == "O" else ()):
+        if not isinstance(label, str) and str(label) in ("None", "nan", "<NA>"):
             raise ScenarioError(
-                f"{name}, row {missing.argmax() + 1}: the label is missing. Fill it in, or remove the row."
+                f"{name}, row {row + 1}: the label is missing. Fill it in, or remove the row."
             )
     try:
         return array.astype(np.float64)

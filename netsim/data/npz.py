@@ -21,7 +21,12 @@ def write_npz(path: Path, data: Dataset) -> None:
     arrays: dict[str, Any] = {"features": matrix}
     if data.is_sparse:
         arrays = {key: getattr(matrix, key) for key in ("data", "indices", "indptr", "shape")}
-    optional = {"labels": data.labels, "offsets": data.offsets, "columns": data.columns, "base": data.base}
+    optional: dict[str, Any] = {
+        "labels": data.labels,
+        "offsets": data.offsets,
+        "columns": data.columns,
+        "base": data.base,
+    }
     np.savez(path, netsim_format=_FORMAT, **arrays, **{k: v for k, v in optional.items() if v is not None})
 
 

@@ -28,7 +28,8 @@ def prepare(
     dtype = np.dtype(settings.dtype or objective.dtype)
     making, dealing = np.random.default_rng(seed).spawn(2)
     used = settings.rows or agents * (settings.rows_per_agent or 0)
-    split, notes = settings.split, []
+    split = settings.split
+    notes: list[str] = []
     if settings.data is None or _is(settings.data, "synthetic"):
         if settings.test_data is not None:
             raise ScenarioError("problem.test_data: synthetic data has no test data. Set problem.data too.")
@@ -41,14 +42,16 @@ def prepare(
         train, test, notes = _read(settings, objective)
     if is_average and split == "shuffled" and len(train) == agents:
         split = "contiguous"  # row i is agent i's value
+    whole, rest = train, np.arange(0)
     if train.offsets is None:
         train, rest = _deal(train, used or len(train), agents, split, settings.concentration, dealing)
     else:
-        rest = _check_split_already(train, agents, used)
+        _check_split_already(train, agents, used)
     if _is(settings.test_data, "rest"):
-        if rest is None:
+        if not len(rest):
             raise ScenarioError("problem.test_data: no row is left over for 'rest'. Set problem.rows lower.")
-        test = rest
+        test = whole.take(rest)
+    del whole
     parts = [train] if test is None else [train, test]
     if train.features.ndim == 2 or not objective.takes_images:
         _scale(parts, settings, dtype)
@@ -86,7 +89,7 @@ def _read(
     test = others[0] if others else None
     if settings.dimension not in (None, columns := train.features[:1].shape[1]):
         raise ScenarioError(
-            f"problem.dimension: {train.name} has {columns} columns, not {settings.dimension}. Remove the key."
+            f"problem.dimension: {train.name} has {columns} columns, not {settings.dimension}. Remove it."
         )
     positive = settings.positive_label
     if positive is None and known and objective.label_kind == "signs":
@@ -97,7 +100,7 @@ def _read(
 
 def _deal(
     data: Dataset, used: int, agents: int, split: str, concentration: float, rng: np.random.Generator
-) -> tuple[Dataset, Dataset | None]:
+) -> tuple[Dataset, Array]:
     assert data.labels is not None
     if min(used, len(data)) < agents:
         raise ScenarioError(
@@ -111,11 +114,11 @@ def _deal(
         )
     if split == "dirichlet" and len(np.unique(data.labels)) > _MAX_DIRICHLET_CLASSES:
         raise ScenarioError(
-            f"problem.split: dirichlet needs at most {_MAX_DIRICHLET_CLASSES:,} different labels. Use by-label."
+            f"problem.split: dirichlet needs at most {_MAX_DIRICHLET_CLASSES:,} classes. Use by-label."
         )
     order, offsets, rest = deal(data.labels, used, agents, split, concentration, rng)
     dealt = data.take(slice(used) if split == "contiguous" else order)
-    return replace(dealt, offsets=offsets), data.take(rest) if len(rest) else None
+    return replace(dealt, offsets=offsets), rest
 
 
 def _check_split_already(data: Dataset, agents: int, used: int) -> None:

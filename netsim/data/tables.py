@@ -61,7 +61,7 @@ def _rows(name: str, text: str, separator: str) -> Iterator[Row]:
         for cells in reader:
             while cells and not cells[-1].strip():
                 cells.pop()
-            if cells and not _is_comment(cells):
+            if cells and not _is_comment(cells, separator):
                 yield Row(reader.line_num, cells)
     except csv.Error as error:
         raise ScenarioError(
@@ -69,9 +69,9 @@ def _rows(name: str, text: str, separator: str) -> Iterator[Row]:
         ) from error
 
 
-def _is_comment(cells: list[str]) -> bool:
+def _is_comment(cells: list[str], separator: str) -> bool:
     # "#N/A,1,2" is a row with a hole, and "#,x,y" is a header.
-    return cells[0][:1] == "#" and (len(cells) == 1 or cells[0][1:2] == " ")
+    return cells[0][:1] == "#" and (len(cells) == 1 or " " in (separator, cells[0][1:2]))
 
 
 def _fit(text: str, separator: str) -> tuple[float, bool]:
@@ -104,7 +104,9 @@ def _is_numeric(cell: str) -> bool:
 def _is_title(cells: list[str], width: int) -> bool:
     if not any(map(_is_numeric, cells)) and len(cells) >= width:
         return False
-    return len(cells) < width and not _is_numeric(cells[0]) and sum(map(_is_numeric, cells)) <= len(cells) // 2
+    return (
+        len(cells) < width and not _is_numeric(cells[0]) and sum(map(_is_numeric, cells)) <= len(cells) // 2
+    )
 
 
 def _has_header(name: str, head: list[Row]) -> bool:
@@ -141,12 +143,12 @@ class _Body:
             for line, cells in chunk:
                 if len(cells) != len(self.columns):
                     raise ScenarioError(
-                        f"{self.name}, line {line}: there are {len(cells)} values, where the table has "
-                        f"{len(self.columns)} columns. Mend or remove the row."
+                        f"{self.name}, line {line}: the last value is in column {len(cells)}, but the table "
+                        f"has {len(self.columns)} columns. Give each column one value, or remove the row."
                     )
             blocks.append(self._numbers(chunk, self.kept))
             if self.label is not None:
-                labels += [Row(line, [cells[self.label].strip()]) for line, cells in chunk]
+                labels += [Row(line, [" ".join(cells[self.label].split())]) for line, cells in chunk]
         result = np.concatenate(blocks), None if self.label is None else self._labels(labels, self.label)
         if "unsure" in self.marks and ("comma" not in self.marks):
             raise ScenarioError(

@@ -15,7 +15,9 @@ def _source(value: Any, info: ValidationInfo) -> Any:
     """A known name, an absolute path, a list of them, or data in memory as it came."""
     from netsim.data.named import DATASETS
 
-    if isinstance(value, list):
+    if isinstance(value, list) and [getattr(item, "ndim", 0) for item in value[:3]] == [2, 1]:
+        return tuple(value)  # [features, labels]
+    if isinstance(value, list) or (isinstance(value, tuple) and all(type(item) is tuple for item in value)):
         return [_source(item, info) for item in value]
     if not isinstance(value, str | Path):
         return value
@@ -106,6 +108,7 @@ class ProblemSettings(Section):
         from netsim.data.sources import is_in_memory, load
 
         table = {key: value for key, value in self if value is not None}
+        table.setdefault("data", "synthetic")
         for key in ("data", "test_data"):
             if is_in_memory(table.get(key)):
                 write_npz(folder / f"{key}.npz", load(table[key], self.reading(), f"problem.{key}"))

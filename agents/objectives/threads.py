@@ -1,0 +1,39 @@
+"""Spreads independent jobs over the cores. NumPy and SciPy release the GIL in their inner loops."""
+
+import os
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+
+def thread_count() -> int:
+    """$NETSIM_THREADS, or the cores that this process may use, up to 8."""
+    if (asked := os.environ.get("NETSIM_THREADS", "")).isdecimal():
+        return max(1, int(asked))
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return min(cores or 1, 8)
+
+
+@cache
+def _pool(helpers: int) -> Any:
+    from concurrent.futures import ThreadPoolExecutor
+
+    # Floating-point settings are per thread. A diverging run is reported by the observer.
+    return ThreadPoolExecutor(helpers, "netsim-gradient", lambda: np.seterr(all="ignore"))
+
+
+def for_each(job: Callable[[Any], None], items: Sequence[Any]) -> None:
+    """Do the job for every item, on a thread each. This one takes over what the others are slow to start."""
+    remaining = iter(items)
+
+    def work() -> None:
+        for item in remaining:
+            job(item)
+
+    helpers = [_pool(len(items) - 1).submit(work) for _ in items[1:]]
+    work()
+    for helper in helpers:
+        if not helper.cancel():
+            helper.result()
