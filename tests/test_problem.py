@@ -1,4 +1,5 @@
 import tomllib
+from pathlib import Path
 
 import msgpack
 import numpy as np
@@ -6,6 +7,7 @@ import pytest
 import tomli_w
 from pydantic import ValidationError
 from scipy import sparse
+from scipy.optimize import approx_fprime
 from support import data_file
 
 from netsim import Objective, ScenarioError
@@ -192,3 +194,13 @@ def test_a_stored_problem_is_the_same_problem(tmp_path, own):
 def test_bad_settings_are_refused(settings, message):
     with pytest.raises((ScenarioError, ValidationError), match=message):
         build(**settings)
+
+
+def test_the_manuals_objective_has_the_gradient_of_its_loss(tmp_path):
+    manual = (Path(__file__).parents[1] / "docs/data.md").read_text(encoding="utf-8")
+    (tmp_path / "huber.py").write_text(manual.partition("```python")[2].partition("```")[0])
+    problem = build(objective=f"{tmp_path}/huber.py:Huber", parameters={"delta": 0.5}, l2=0.1)
+    x = np.linspace(-1, 1, 10)
+    expected = approx_fprime(x, lambda point: problem.measure(point)["objective"])
+    gradients = problem.objective(np.arange(4)).gradient(np.tile(x, (4, 1)))
+    np.testing.assert_allclose(gradients.mean(axis=0), expected, atol=1e-6)

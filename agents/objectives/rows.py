@@ -109,8 +109,10 @@ class SparseRows:
         self.matrix, self.outputs = matrix, outputs
         self.shape = (len(counts), -1) if outputs == 1 else (len(counts), -1, outputs)
         self.lengths = np.diff(matrix.indptr)
-        self.transposed = matrix.T.tocsr()
-        self.transposed.data /= np.repeat(counts, counts)[self.transposed.indices]
+        shared = matrix.data / np.repeat(np.repeat(counts.astype(matrix.dtype), counts), self.lengths)
+        self.transposed = type(matrix)((shared, matrix.indices, matrix.indptr), matrix.shape).T
+        if matrix.nnz > 4 * matrix.shape[1]:  # gathering beats scattering, unless most columns are empty
+            self.transposed = self.transposed.tocsr()
 
     @classmethod
     def of(cls, features: Any, offsets: Array, scale: Array | None, outputs: int) -> "SparseRows":
