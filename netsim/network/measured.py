@@ -65,7 +65,8 @@ def _read_round_trips(path: Path) -> Square:
     except (TypeError, ValueError, OverflowError):
         pass
     raise ScenarioError(
-        'round trips in JSON are plain numbers, as {"a": {"b": 12.5}, "b": {"a": 12.5}} or a square list of rows'
+        'round trips in JSON are plain numbers, as {"a": {"b": 12.5}, "b": {"a": 12.5}} '
+        "or a square list of rows"
     )
 
 

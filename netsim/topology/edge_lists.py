@@ -99,6 +99,16 @@ def _gives_sizes(row: Row, nodes: int, edges: int) -> bool:
     return edges > nodes + 1 and [integer(cell) for cell in row.cells] == [nodes, edges]
 
 
+def _refuse_two_spellings(names: list[str]) -> None:
+    spelling: dict[str, str] = {}
+    for name in names:
+        other = spelling.setdefault(name.casefold().rstrip("."), name)
+        if other != name:
+            raise ScenarioError(
+                f"{other!r} and {name!r} may or may not be one node. Spell them alike, or rename one"
+            )
+
+
 class _Edges:
     """Edges as they are read, with each name held once."""
 
@@ -148,6 +158,7 @@ class _Edges:
         values = [integer(name) for name in names]
         if None in values:
             self._refuse_stray_text(ends, names, values)
+            _refuse_two_spellings(names)
         else:  # 7, 07 and 7.0 are one node.
             names = [str(value) for value in values]
         _, first = np.unique(ends, return_index=True)
@@ -156,9 +167,6 @@ class _Edges:
         for held in np.argsort(first).tolist():
             node[held] = place.setdefault(names[held], len(place))
         shape = Shape(len(place), node[ends[::2]], node[ends[1::2]], "edge list", directed)
-        twins = [name for name, count in Counter(map(str.casefold, place)).items() if count > 1]
-        if twins:
-            shape.notes.append(f"Names that differ only in letter case are different nodes: {twins[0]!r}.")
         return in_agent_order(shape, list(place))
 
     def _refuse_stray_text(self, ends: Array, names: list[str], values: list[int | None]) -> None:
@@ -167,6 +175,6 @@ class _Edges:
         strays = np.flatnonzero(text[ends])
         if len(strays) == text.sum() and 2 * len(strays) < len(names):
             raise ScenarioError(
-                f"line {self._lines[strays[0] // 2]}: {names[ends[strays[0]]]!r} is not a node number, as the "
-                "others are. Mend the line, or start it with #"
+                f"line {self._lines[strays[0] // 2]}: {names[ends[strays[0]]]!r} is not a node number, "
+                "as the others are. Mend the line, or start it with #"
             )

@@ -51,7 +51,7 @@ def _by_content(path: Path) -> str:
     if any("".join(row.cells).startswith(("graph[", "node[")) for row in head):
         return "gml"
     cells = max((row.cells[: row.width] for row in head[-2:]), key=len)
-    numbers = sum(number(cell) is not None for cell in cells)
+    numbers = sum(cell[:1].isdigit() or number(cell) is not None for cell in cells)
     if numbers <= 3:
         return "adjacency" if len(head) < HEAD_ROWS and _is_small_matrix(head) else "edges"
     # A wide table is a matrix, even a damaged one, unless it is far too long to be square.

@@ -233,7 +233,7 @@ def scale_free(n: int, rng: Generator, degree: int) -> Shape:
     import networkx
 
     brought = _half_degree(n, degree, "each new agent brings half as many edges")
-    graph = networkx.barabasi_albert_graph(n, brought, _seed(rng)) if n > 1 else networkx.Graph()
+    graph = networkx.barabasi_albert_graph(n, brought, _seed(rng))
     return Shape(n, *_ends(graph), f"scale-free graph of {n}, degree {degree}")
 
 

@@ -124,7 +124,8 @@ def mixing_matrix(matrix: Any) -> tuple[Shape, Array]:
     w = (w + w.T) / 2
     size = w.shape[0]
     notes = skipped_note(square.skipped)
-    shape = Shape(size, *w.nonzero(), f"mixing matrix of {size}", names=square.names, notes=notes).tidied()
+    source, target = w.nonzero()
+    shape = Shape(size, source, target, f"mixing matrix of {size}", names=square.names, notes=notes).tidied()
     labels = shape.components()
     if labels.any():
         apart = name_some(np.flatnonzero(labels != labels[0]).tolist())

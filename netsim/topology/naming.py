@@ -8,7 +8,7 @@ import numpy as np
 from netsim.topology.shape import Shape
 
 #: Spreadsheets and numpy.savetxt write integers as 7.0 and 7.000e+00.
-_DECIMAL = re.compile(r"[-+]?\d{1,15}([.,]0{1,2}|\.0*|\.\d+[eE]\+?\d\d)")
+_DECIMAL = re.compile(r"[-+]?\d{1,15}([.,]0{1,2}|\.0*|(\.\d+)?[eE]\+?\d\d)")
 
 
 def integer(name: str) -> int | None:

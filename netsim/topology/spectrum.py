@@ -18,6 +18,8 @@ from netsim.topology.shape import Shape
 _DENSE_AGENTS = 600
 #: A bound on an eigenvalue's error, as a share of the largest. The true error is about its square.
 _TOLERANCE = 1e-9
+#: The smallest may be far below that, so its bound is also a share of itself.
+_LOW_TOLERANCE = 1e-4
 _STEPS_BEFORE_FACTORISING = 150
 _MOST_STEPS = 50_000
 
@@ -89,16 +91,18 @@ def _lanczos(apply: Callable[[Array], Array], size: int) -> Iterator[_Estimate]:
         image = daxpy(vector, image, a=-diagonal[-1])
         image -= image.mean()
         norm = float(np.linalg.norm(image))
-        if steps == next_look or norm <= _TOLERANCE * abs(diagonal[-1]):
+        exhausted = norm <= 1e-12 * abs(diagonal[-1])
+        if exhausted or steps == next_look:
             next_look = steps + max(10, steps // 10)
             ends = [
                 eigh_tridiagonal(diagonal, beside, select="i", select_range=(i, i)) for i in (0, steps - 1)
             ]
             low, high = (float(values[0]) for values, _ in ends)
+            allowed = (min(_TOLERANCE * high, _LOW_TOLERANCE * low), _TOLERANCE * high)
             # Rounding later breeds copies of a settled value and spoils its bound, but not the value.
             settled = [
-                was or norm * abs(vectors[-1, 0]) <= _TOLERANCE * high
-                for was, (_, vectors) in zip(settled, ends)
+                was or exhausted or norm * abs(vectors[-1, 0]) <= error
+                for was, (_, vectors), error in zip(settled, ends, allowed)
             ]
             yield _Estimate(steps, low, high, *settled)
         beside.append(norm)

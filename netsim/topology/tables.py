@@ -4,6 +4,7 @@ import csv
 import fileinput
 import math
 import re
+import unicodedata
 import zlib
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -19,8 +20,8 @@ from netsim.errors import ScenarioError
 MOST_BYTES = 2**30
 MOST_COLUMNS = 5000
 
-#: A comment, or the attributes that networkx writes after an edge.
-_NOT_DATA = re.compile(r'^\s*"?(#|%|//).*|\s(#|//)\s.*|[\s,;]\{.*\}\s*$')
+#: A comment (but not a spreadsheet's #REF!), or the attributes that networkx writes after an edge.
+_NOT_DATA = re.compile(r'^\s*"?(#(?![A-Z/0]+[!?]|N/A)|%|//).*|\s(#|//)\s.*|[\s,;]\{.*\}\s*$')
 _QUOTED = re.compile(r'"[^"]*"')
 _MISSING = {"", "-", "na", "n/a", "nan", "null", "none"}
 _MAYBE_THOUSANDS = re.compile(r"[1-9]\d{0,2}(,\d{3})+(\.\d*)?")
@@ -78,7 +79,7 @@ def read_rows(path: Path) -> Iterator[Row]:
     """Every line that holds something other than a comment."""
     for number, line in enumerate(read_lines(path), 1):
         try:
-            cells = _cells(line)
+            cells = _cells(unicodedata.normalize("NFKC", line))
         except csv.Error as error:
             raise ScenarioError(f"line {number}: {error}") from None
         if any(cells):
@@ -137,7 +138,8 @@ def square_matrix(rows: Iterable[Row]) -> Square:
     size = width - labelled
     values = _values(body, labelled)
     if len(body) != size:
-        raise ScenarioError(f"the matrix has {len(body)} rows and {size} columns, but must be square")
+        message = f"the matrix has {len(body)} rows and {size} columns, but must be square."
+        raise ScenarioError(" ".join([message, *skipped_note(above)]))
     columns = header[-size:] if len(header) in (size, width) and all(header[-size:]) else None
     if columns and above and header is above[-1].cells:
         above = above[:-1]
@@ -183,8 +185,16 @@ def _numbers_the_columns(first: list[str], rest: list[Row], width: int) -> bool:
     if len(rest) == width:
         return _counts(first)
     labels = [row.cells[0] for row in rest]
-    corner = first[0] if len(first) == width else ""
-    return len(rest) == width - 1 and first[-len(rest) :] == labels and not corner[:1].isdigit()
+    if not 1 < len(rest) == width - 1 or first[-len(rest) :] != labels:
+        return False
+    if len(first) == width and first[0][:1].isdigit():
+        return False
+    # A symmetric matrix with an empty diagonal also starts like this.
+    return _counts(labels) or (
+        all(map(str.isdecimal, labels))
+        and len(set(labels)) == len(labels)
+        and rest[0].cells[1:2] != first[:1]
+    )
 
 
 def _values(body: list[Row], labelled: bool) -> Array:
