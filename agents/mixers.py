@@ -55,7 +55,7 @@ class Mixer:
         for carry, gain in self._schedule:
             scaled = x if gain == 1 else gain * x
             sent = scaled if sent is None or not carry else carry * sent + scaled
-            x = x + await agent.flow(**{channel: sent})  # type: ignore[arg-type]
+            x = x + await agent.flow(**{channel: sent})
         return x + self.shift * (start - x) if self.shift else x
 
     def responses(self, eigenvalues: netsim.Array) -> Iterator[netsim.Array]:

@@ -1,0 +1,93 @@
+"""Does `mix_rounds = "auto"` hold on problems that nobody looked at?
+
+    python benchmarks/auto_rounds.py [--first 100000] [--problems 200] [--method prox-mudag]
+
+Each seed gives a graph, a problem, a mixer and a loss rate. The method must bring the error down by 1e-8
+within twice the iterations of central AGD at the same step. Seeds below 100,000 were used to set the margins.
+"""
+
+import argparse
+import statistics
+import sys
+from typing import Any
+
+import numpy as np
+
+import netsim
+from netsim.api import prepare
+
+
+def random_scenario(seed: int, method: str) -> dict[str, Any]:
+    rng = np.random.default_rng(seed)
+
+    def one_of(*choices: Any) -> Any:
+        return choices[rng.integers(len(choices))]
+
+    agents, columns, rows = one_of(4, 6, 9, 12, 16, 20), one_of(3, 8, 20), one_of(3, 10, 40)
+    objective = one_of("logistic", "least-squares")
+    features = rng.standard_normal((agents * rows, columns)) + one_of(0, 1) * rng.standard_normal(columns)
+    scores = features @ rng.standard_normal(columns) / np.sqrt(columns) + 0.3 * rng.logistic(
+        size=len(features)
+    )
+    labels = scores if objective == "least-squares" else np.where(scores > np.median(scores), 1.0, -1.0)
+    features *= 10 ** (one_of(0, 2) * rng.uniform(-1, 1, columns))
+    features *= np.exp(one_of(0, 0, 1) * rng.standard_normal((len(features), 1)))
+    smoothness = np.linalg.norm(features, 2) ** 2 / len(features) / (4 if objective == "logistic" else 1)
+    loss = one_of(0, 0.02, 0.05, 0.1, 0.2)
+    return {
+        "seed": seed,
+        "engine": "array",
+        "topology": {"kind": one_of("ring", "grid", "star", "erdos-renyi"), "agents": agents},
+        "problem": {
+            "objective": objective,
+            "data": (features, labels),
+            "split": one_of("shuffled", "by-label"),
+            "l2": float(smoothness * 10 ** rng.uniform(-3.5, -1)),
+        },
+        "method": {"name": method, "mixer": one_of("fastmix", "chebyshev")},
+        "network": {"latency": "1ms", "loss": loss},
+        "sync": {"deadline": "2ms"} if loss else {},
+        "measure": {"every": 5},
+    }
+
+
+def trial(scenario: dict[str, Any]) -> dict[str, Any]:
+    """How the method did, beside central AGD."""
+    plan = prepare(scenario, {})
+    parameters = plan.scenario.method.model_extra or {}
+    first = plan.problem.measure(np.zeros(plan.problem.dimension))["suboptimality"]
+    stop = {"suboptimality": 1e-8 * first}
+    agd = {"name": "agd", "step": parameters["step"]}
+    central = netsim.run(scenario | {"method": agd, "stop": stop}, out=False).summary["iterations"]
+    summary = netsim.run(scenario | {"stop": stop | {"iterations": 2 * central + 20}}, out=False).summary
+    return {
+        "status": summary["status"],
+        "ratio": summary["iterations"] / central,
+        "K": parameters["mix_rounds"],
+    }
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--first", type=int, default=100_000)
+    parser.add_argument("--problems", type=int, default=200)
+    parser.add_argument("--method", default="mudag")
+    options = parser.parse_args()
+
+    trials = []
+    for seed in range(options.first, options.first + options.problems):
+        trials.append(result := trial(random_scenario(seed, options.method)))
+        if result["status"] != "converged":
+            print(f"seed {seed}: {result}", flush=True)
+    statuses = [result["status"] for result in trials]
+    print(
+        f"{len(trials)} problems: {statuses.count('converged')} converged, {statuses.count('diverged')} diverged"
+    )
+    for key, title in {"K": "K", "ratio": "Iterations over central AGD's"}.items():
+        values = [result[key] for result in trials]
+        print(f"{title}: median {statistics.median(values):.3g}, greatest {max(values):.3g}")
+    return int(set(statuses) != {"converged"})
+
+
+if __name__ == "__main__":
+    sys.exit(main())

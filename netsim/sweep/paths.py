@@ -1,0 +1,36 @@
+"""The files that a scenario's keys name."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from netsim.scenario.keys import _PATH_KEYS
+
+
+def _file_in(key: str, value: Any) -> str | None:
+    """The part of a value that may be a path."""
+    if key.rpartition(".")[2] not in _PATH_KEYS or not isinstance(value, str):
+        return None
+    if ".py:" in value:
+        return value.rpartition(":")[0]
+    return None if key.endswith(("name", "objective")) else value
+
+
+def anchored(value: Any, folder: Path, key: str = "") -> Any:
+    """A copy with paths made absolute. A sweep joins keys from several files, each with its own folder."""
+    if isinstance(value, dict):
+        return {name: anchored(held, folder, name) for name, held in value.items()}
+    if isinstance(value, list):
+        return [anchored(item, folder, key) for item in value]
+    if (file := _file_in(key, value)) and (os.path.isfile(folder / file) or file.startswith(".")):
+        return str(folder / value)
+    return value
+
+
+def files_in(value: Any, key: str = "") -> Iterator[Path]:
+    if isinstance(value, dict | list):
+        for name, held in value.items() if isinstance(value, dict) else ((key, item) for item in value):
+            yield from files_in(held, name)
+    elif (file := _file_in(key, value)) and os.path.isfile(file := os.path.expanduser(file)):
+        yield Path(file)

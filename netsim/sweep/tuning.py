@@ -1,0 +1,34 @@
+"""Which of a method's trials did best."""
+
+import math
+from collections.abc import Sequence
+
+from netsim.output.words import ERRORS
+from netsim.sweep.schema import Tuning
+from netsim.sweep.task import Record
+
+
+def first_error(columns: Sequence[str]) -> str:
+    """The most telling measure of error among these columns."""
+    return next((name for name in ERRORS if name in columns), ERRORS[-1])
+
+
+def last(record: Record, column: str) -> float:
+    """A column's last value, or NaN."""
+    measured = len(record.metrics) and column in (record.metrics.dtype.names or ())
+    return float(record.metrics[column][-1]) if measured else math.nan
+
+
+def best(trials: Sequence[Record], tuning: Tuning) -> int:
+    """The winner's place in the list. Of equals, the first."""
+
+    def rank(record: Record) -> list[float]:
+        status = record.summary["status"]
+        if status not in ("converged", "finished"):
+            return [math.inf] * 3
+        metric = tuning.metric or first_error(record.metrics.dtype.names or ())
+        error = last(record, metric) * (-1 if metric.endswith("accuracy") else 1)
+        cost = last(record, tuning.cost) if status == "converged" else math.inf
+        return [math.inf if math.isnan(figure) else figure for figure in (cost, error, 0)]
+
+    return min(range(len(trials)), key=lambda place: rank(trials[place]))
