@@ -100,14 +100,14 @@ class Agent(ABC):
 
         `size` is the bytes to count for the arrays, where they stand for a compressed message.
         """
-        return self._round(channels, 1.0, size)
+        return self._round(channels, 1, size)
 
     def flow(self, size: int | None = None, /, **channels: Array) -> Awaitable[Any]:
         """Like `mix`, but gives (W - I) times each array: what the links moved, take-backs included."""
-        return self._round(channels, 0.0, size)
+        return self._round(channels, 0, size)
 
     @abstractmethod
-    def _round(self, channels: dict[str, Array], own: float, size: int | None) -> Awaitable[Any]:
+    def _round(self, channels: dict[str, Array], own: int, size: int | None) -> Awaitable[Any]:
         """(W - I + own I) times each channel."""
 
     @abstractmethod

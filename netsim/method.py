@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar, Literal
 
+import numpy as np
+
 from netsim.arrays import Array
 
 if TYPE_CHECKING:
@@ -55,6 +57,8 @@ class Method:
     exact: ClassVar[bool] = True
     #: What `conserved` stands for, in words that fit "... drifted".
     conserves: ClassVar[str] = "the conserved sum"
+    #: Which setting shrinks the method's state, for a run that would not fit in memory.
+    memory_advice: ClassVar[str] = ""
 
     x: Array
 
@@ -84,3 +88,12 @@ class Method:
     def conserved(self, agent: "Agent") -> Array | None:
         """Each agent's part of a sum that stays zero between iterations, if there is one."""
         return None
+
+
+def checked_iterate(method: Method, agent: "Agent") -> Array:
+    """The method's `x`, in the problem's type."""
+    x, shape = getattr(method, "x", None), (len(agent.ids), agent.constants.dimension)
+    if np.shape(x) != shape:  # type: ignore[arg-type]
+        found = "is not set" if x is None else f"has shape {np.shape(x)}"
+        raise ValueError(f"the method's self.x {found}, but must have shape (agents held, d) = {shape}")
+    return np.asarray(x, agent.objective.dtype)

@@ -1,0 +1,191 @@
+"""The `array` engine: all agents are rows of one array, and a round is a few operations over links."""
+
+from collections.abc import Awaitable, Coroutine
+from typing import Any, NoReturn
+
+import numpy as np
+
+from netsim.agent import Agent
+from netsim.arrays import Array
+from netsim.engines.array_mixing import POLICIES, Channel, MixingMatrix
+from netsim.engines.reports import AgentFailure, Wait
+from netsim.method import Method, checked_iterate
+from netsim.network.compute import ComputeClock
+from netsim.network.links import Links
+from netsim.network.outages import GONE
+from netsim.network.presence import Presence
+from netsim.network.tally import Tally
+from netsim.observer.observer import Observer
+from netsim.observer.points import Point
+from netsim.observer.trace import Trace
+from netsim.plan import Plan
+from netsim.registry import users_traceback
+from netsim.rounds.channels import check_companions
+from netsim.rounds.letter import Layout, layout_of
+from netsim.setup import ROUND_BITS
+from netsim.units import NEVER
+
+
+class _Over(BaseException):
+    """The run ended inside a round. It passes through the method's own handlers."""
+
+
+class Everyone(Agent):
+    def __init__(self, plan: Plan, observer: Observer) -> None:
+        setup = self.setup = plan.setup
+        ids = np.arange(setup.agents)
+        super().__init__(ids, plan.problem.objective(ids), plan.problem.x0, setup.constants, setup.seed)
+        self._observer = observer
+        self.in_degree = np.diff(setup.first_in)[:, None].astype(plan.problem.dtype)
+        self.out_degree = np.diff(setup.first_out)[:, None].astype(plan.problem.dtype)
+        self.tally = Tally()
+        self.links = Links(setup, slice(0, len(setup.source)), self.tally, {})
+        self.compute = ComputeClock(setup, ids)
+        self._presence = Presence(setup, np.arange(len(setup.source))) if Presence.varies(setup) else None
+        self._matrices: dict[np.dtype[Any], MixingMatrix] = {}
+        self.channels: dict[tuple[str, ...], tuple[Layout, Channel]] = {}
+        self.clocks = np.zeros(setup.agents, np.int64)
+        self.computing = np.zeros(setup.agents, np.int64)
+        self.key = self.rounds = 0
+        self.billed = 0.0
+
+    def pay_for_computing(self) -> None:
+        gradients, self.billed = self.gradients - self.billed, self.gradients
+        if gradients and self.setup.compute.gradient:
+            duration = self.compute.duration(gradients, self.clocks, self.iteration)
+            self.clocks, self.computing = self.clocks + duration, self.computing + duration
+
+    def wait_for_everyone(self) -> None:
+        self.clocks = np.full_like(self.clocks, self.clocks.max() + self.setup.barrier_latency)
+
+    def add_channel(self, layout: Layout) -> tuple[Layout, Channel]:
+        setup = self.setup
+        policy = setup.on_missing if setup.deadline else "self"
+        if policy in ("last", "reconcile"):
+            check_companions(layout.names, self.channels)
+        if layout.dtype not in self._matrices:
+            self._matrices[layout.dtype] = MixingMatrix(setup, layout.dtype)
+        self.channels[layout.names] = layout, POLICIES[policy](setup, self._matrices[layout.dtype])
+        return self.channels[layout.names]
+
+    async def _round(self, channels: dict[str, Array], own: int, size: int | None) -> Any:
+        self.pay_for_computing()
+        layout, channel = self.channels.get(tuple(channels)) or self.add_channel(
+            layout_of(channels, [len(self.ids)])
+        )
+        self.key += 1
+        self.rounds += 1
+        if self.rounds % 16 == 0 and not self._observer.running():
+            raise _Over
+        present = self._presence.in_round(self.key) if self._presence else None
+        heard = self._exchange(layout.nbytes if size is None else size, present)
+        arrays = [np.asarray(array, layout.dtype) for array in channels.values()]
+        if sum(array.shape[1] for array in arrays) != layout.width:
+            raise ValueError(f"the arrays sent as {', '.join(layout.names)} changed size between rounds")
+        if len(arrays) == 1:
+            return channel.combine(arrays[0], own, heard, present)
+        if heard is None and not self.setup.deadline:
+            return [channel.combine(array, own, None, None) for array in arrays]
+        return layout.split(channel.combine(np.concatenate(arrays, axis=1), own, heard, present))
+
+    def _exchange(self, size: int, present: Array | None) -> Array | None:
+        """Move the clocks to the round's end. Returns the links that were heard; None for all."""
+        setup = self.setup
+        if setup.deadline:
+            # Agents that compute alike share their slots.
+            delays = self.links.send(int(self.clocks[0]), self.iteration, size, present)
+            self.clocks = self.clocks + setup.deadline
+            heard: Array = (delays != GONE) & (delays <= setup.deadline)
+            self.tally.delivered += (count := int(np.count_nonzero(heard)))
+            return None if count == len(heard) else heard
+        if len(setup.source):
+            sent = self.clocks[setup.source]
+            delays = self.links.send(sent, self.iteration, size, present)
+            due = sent + delays if present is None else (sent + delays) * present
+            latest = np.maximum.reduceat(due[setup.by_target], setup.first_in[:-1])
+            if latest.max() >= NEVER:
+                self._stall(due >= NEVER)
+            self.clocks = np.maximum(self.clocks, latest)
+            self.tally.delivered += len(due) if present is None else int(np.count_nonzero(present))
+        return present
+
+    def _stall(self, blocked: Array) -> NoReturn:
+        awaited: dict[int, list[int]] = {}
+        for source, target in zip(self.setup.source[blocked].tolist(), self.setup.target[blocked].tolist()):
+            awaited.setdefault(target, []).append(source)
+        self._observer.stall([Wait(agent, self.iteration, False, peers) for agent, peers in awaited.items()])
+        raise _Over
+
+    async def allreduce(self, value: Array) -> Array:
+        self.pay_for_computing()
+        self.key += 1
+        self.rounds += 1
+        self.wait_for_everyone()
+        return np.repeat(value.mean(axis=0, dtype=np.float64)[None].astype(value.dtype), len(value), axis=0)
+
+    def send(self, to: int | None = None, /, **values: Array) -> NoReturn:
+        raise ValueError("agent.send needs a method with uses_rounds = False")
+
+    def receive(self) -> NoReturn:
+        raise ValueError("agent.receive needs a method with uses_rounds = False")
+
+    def sleep(self, seconds: float) -> Awaitable[None]:
+        raise ValueError("a method that sleeps cannot run on `array`. Set rowwise = False")
+
+    def point(self, method: Method) -> Point:
+        conserved = method.conserved(self)
+        return Point(
+            self.iteration,
+            int(self.clocks.max()),
+            checked_iterate(method, self).copy(),
+            conserved,
+            list(self.tally.values()),
+            self.rounds,
+            self.gradients,
+            self.computing,
+        )
+
+
+def _finish(coroutine: Coroutine[Any, Any, None]) -> None:
+    """No call of `Everyone` ever waits."""
+    try:
+        coroutine.send(None)
+        coroutine.throw(TypeError("a method can await only its agent's calls"))
+    except StopIteration:
+        pass
+
+
+def _advance(everyone: Everyone, method: Method, observer: Observer) -> Point:
+    """Go on to the next measurement."""
+    setup = everyone.setup
+    while observer.running():
+        everyone.iteration += 1
+        everyone.key = everyone.iteration << ROUND_BITS
+        _finish(method.iterate(everyone))
+        everyone.pay_for_computing()
+        if setup.barrier_every and everyone.iteration % setup.barrier_every == 0:
+            everyone.wait_for_everyone()
+        if everyone.iteration % setup.measure_every == 0 or everyone.iteration == setup.iterations:
+            return everyone.point(method)
+    raise _Over
+
+
+def run(plan: Plan, observer: Observer, trace: Trace | None) -> None:
+    everyone, method = Everyone(plan, observer), plan.make_method()
+    observer.begin()
+    point = None
+    while not observer.status:
+        try:
+            if point is None:
+                _finish(method.start(everyone))
+                everyone.pay_for_computing()
+                point = everyone.point(method)
+            else:
+                point = _advance(everyone, method, observer)
+        except _Over:
+            break
+        except (Exception, SystemExit) as error:
+            where = f"The agents, all in one array, failed in iteration {everyone.iteration}."
+            raise AgentFailure(f"{where}\n{users_traceback(error)}") from error
+        observer.measure(point)
+    observer.audit(0)

@@ -1,0 +1,127 @@
+"""A round's arithmetic for all agents at once. Links are in `Setup`'s order throughout."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from netsim.arrays import Array
+from netsim.setup import Setup
+
+#: BLAS beats a sparse product while the matrix has no more than this many cells for each weight.
+_DENSE_RATIO = 12
+
+
+class MixingMatrix:
+    """Multiplies by W - I + own I, in full or with some links' weights changed."""
+
+    def __init__(self, setup: Setup, dtype: np.dtype[Any]) -> None:
+        agents = np.arange(setup.agents)
+        self._setup, self._dtype = setup, dtype
+        rows, columns = np.concatenate([setup.target, agents]), np.concatenate([setup.source, agents])
+        self._dense = setup.agents**2 <= _DENSE_RATIO * len(rows)
+        if self._dense:
+            self._scratch: Any = np.zeros((setup.agents, setup.agents), dtype)
+            self._cells = rows * setup.agents + columns
+        else:
+            numbered = sparse.coo_array((np.arange(1.0, len(rows) + 1), (rows, columns))).tocsr()
+            self._cells = np.argsort(numbered.data)
+            self._scratch = numbered.astype(dtype)
+        self._whole: dict[int, Any] = {}
+
+    def times(self, x: Array, own: int, weights: Array | None = None, leaving: Array | None = None) -> Array:
+        """Each agent takes `weights` of its neighbours' values, and gives up `leaving` of its own."""
+        if weights is not None:
+            return np.asarray(self._filled(own, weights, weights if leaving is None else leaving) @ x)
+        if own not in self._whole:
+            self._whole[own] = self._filled(own, self._setup.weight, self._setup.weight).copy()
+        return np.asarray(self._whole[own] @ x)
+
+    def _filled(self, own: int, weights: Array, leaving: Array) -> Any:
+        diagonal = own - np.bincount(self._setup.target, leaving, self._setup.agents)
+        cells = self._scratch.reshape(-1) if self._dense else self._scratch.data
+        cells[self._cells] = np.concatenate([weights, diagonal])
+        return self._scratch
+
+
+class Channel:
+    """The `self` policy. `heard` and `present` are masks over the links; None stands for all."""
+
+    def __init__(self, setup: Setup, matrix: MixingMatrix) -> None:
+        self.setup, self.matrix = setup, matrix
+
+    def combine(self, x: Array, own: int, heard: Array | None, present: Array | None) -> Array:
+        return self.matrix.times(x, own, None if heard is None else self.setup.weight * heard)
+
+    def _sum_at_targets(self, links: Array, weights: Array, rows: Array) -> Array:
+        """For each agent, the weighted sum of the rows of those of these links that reach it."""
+        columns = np.arange(len(links) + 1)
+        shape = self.setup.agents, len(links)
+        scatter = sparse.csc_array((weights.astype(rows.dtype), self.setup.target[links], columns), shape)
+        return np.asarray(scatter @ rows)
+
+    def save(self) -> dict[str, Array]:
+        return {name: value.copy() for name, value in vars(self).items() if isinstance(value, np.ndarray)}
+
+
+class Zero(Channel):
+    def combine(self, x: Array, own: int, heard: Array | None, present: Array | None) -> Array:
+        weight = self.setup.weight
+        if heard is None:
+            return self.matrix.times(x, own)
+        return self.matrix.times(x, own, weight * heard, weight if present is None else weight * present)
+
+
+class Last(Channel):
+    """Only the links that were not heard last round need a value of their own."""
+
+    previous: Array | None = None
+
+    def __init__(self, setup: Setup, matrix: MixingMatrix) -> None:
+        super().__init__(setup, matrix)
+        self.fresh = np.zeros(len(setup.source), bool)
+        self.stale = np.zeros(0, np.intp)
+
+    def combine(self, x: Array, own: int, heard: Array | None, present: Array | None) -> Array:
+        setup = self.setup
+        heard = np.ones(len(setup.source), bool) if heard is None else heard
+        if self.previous is None:
+            self.previous, self.values = x, x[:0]
+        still, newly = ~heard[self.stale], np.flatnonzero(self.fresh & ~heard)
+        self.stale = np.concatenate([self.stale[still], newly])
+        self.values: Array = np.concatenate([self.values[still], self.previous[setup.source[newly]]])
+        self.fresh, self.previous = heard, x.copy()
+
+        weights = setup.weight if present is None else setup.weight * present
+        leaving = weights * heard
+        leaving[self.stale] = weights[self.stale]
+        mixed = self.matrix.times(x, own, weights * heard, leaving)
+        return mixed + self._sum_at_targets(self.stale, weights[self.stale], self.values)  # type: ignore[no-any-return]
+
+
+class Reconcile(Channel):
+    """Seeing both ends of a link, it knows at once which flows the marks would later show to be lone."""
+
+    flows: Array | None = None
+
+    def __init__(self, setup: Setup, matrix: MixingMatrix) -> None:
+        super().__init__(setup, matrix)
+        self.lone = np.zeros(0, np.intp)
+
+    def combine(self, x: Array, own: int, heard: Array | None, present: Array | None) -> Array:
+        setup = self.setup
+        mixed = super().combine(x, own, heard, present)
+        if heard is None and not len(self.lone):
+            return mixed
+        heard = np.ones(len(setup.source), bool) if heard is None else heard
+        flows = x[:0] if self.flows is None else self.flows
+        settled = heard[self.lone]
+        if settled.any():
+            mixed -= self._sum_at_targets(self.lone, setup.weight[self.lone] * settled, flows)
+        lone = np.flatnonzero(heard & ~heard[setup.by_target])
+        self.lone = np.concatenate([self.lone[~settled], lone])
+        self.flows = np.concatenate([flows[~settled], x[setup.source[lone]] - x[setup.target[lone]]])
+        return mixed
+
+
+POLICIES: dict[str, type[Channel]] = {"self": Channel, "zero": Zero, "last": Last, "reconcile": Reconcile}

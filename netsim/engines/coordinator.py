@@ -1,0 +1,64 @@
+"""The services that stand outside the network: the observer, barriers and the script. It does no I/O."""
+
+from collections.abc import Callable
+from typing import Any, Protocol
+
+from netsim.engines.barrier import Barrier
+from netsim.engines.reports import Snapshot, Standing
+from netsim.network.timeline import Timeline
+from netsim.observer.observer import Observer
+from netsim.observer.points import Assembler
+from netsim.observer.trace import Trace
+from netsim.plan import Plan
+from netsim.script import ScriptRunner
+
+
+class Hosts(Protocol):
+    """All the hosts of a run, as the coordinator addresses them."""
+
+    @property
+    def clock(self) -> Callable[[], int]: ...
+
+    def at(self, time: int, action: Callable[[], None]) -> None: ...
+
+    def release(self, agents: list[int], time: int, value: bytes | None) -> None: ...
+
+    def change_timeline(self, timeline: Timeline) -> None: ...
+
+
+class Coordinator:
+    def __init__(self, plan: Plan, observer: Observer, hosts: Hosts, trace: Trace | None) -> None:
+        self._observer, self._hosts = observer, hosts
+        self._assembler = Assembler(plan.setup, plan.problem.dtype)
+        self._barrier = Barrier(plan.setup.agents, plan.setup.barrier_latency, hosts.release)
+        self.script = ScriptRunner(plan, observer, hosts) if plan.script else None
+        self._handlers: dict[str, Callable[..., None]] = {
+            "snapshot": self._snapshot,
+            "standing": self._standing,
+            "arrive": self._barrier.arrive,
+            "passed": lambda agent, key: self._barrier.passed(agent, key, 0),
+        }
+        if trace:
+            self._handlers |= {"trace_round": trace.round, "trace_sends": trace.sends}
+
+    def report(self, kind: str, *details: Any) -> None:
+        self._handlers[kind](*details)
+
+    def _snapshot(self, snapshot: tuple[Any, ...]) -> None:
+        self._assembler.add(Snapshot._make(snapshot))
+        self._measure()
+
+    def _standing(self, agent: int, standing: int, snapshot: tuple[Any, ...] | None) -> None:
+        self._assembler.standing(agent, Standing(standing), Snapshot._make(snapshot) if snapshot else None)
+        self._barrier.standing(agent, Standing(standing), self._hosts.clock())
+        self._measure()
+        if self._assembler.all_gone and not (self.script and self.script.sleeping):
+            self._observer.end("stalled", "Every agent has crashed or left, and none is due to come back.")
+
+    def _measure(self) -> None:
+        for point in self._assembler.ready():
+            if self._observer.status:
+                return
+            row = self._observer.measure(point)
+            if self.script and not self._observer.status:
+                self.script.measured(row)

@@ -1,0 +1,44 @@
+"""The `discrete` engine: a coroutine an agent, on a virtual clock that jumps from event to event."""
+
+from heapq import heappop
+
+import numpy as np
+
+from netsim.engines.coordinator import Coordinator
+from netsim.engines.host import Host
+from netsim.observer.observer import Observer
+from netsim.observer.trace import Trace
+from netsim.plan import Plan
+
+#: Events between two looks at the cancel flag.
+_STRIDE = 64
+
+
+def run(plan: Plan, observer: Observer, trace: Trace | None) -> None:
+    now = 0
+    host = Host(plan.setup, lambda: now, lambda *report: coordinator.report(*report))
+    coordinator = Coordinator(plan, observer, host, trace)
+    problem = plan.problem
+    try:
+        agents = range(plan.setup.agents)
+        host.populate(
+            ((k, problem.objective(np.array([k])), plan.x0_of(k)) for k in agents), plan.make_method
+        )
+        observer.begin()
+        host.start()
+        if coordinator.script:
+            coordinator.script.start()
+        agenda, fire = host.agenda, host.fire
+        while agenda and observer.running():
+            for _ in range(_STRIDE):
+                time, _, who = heappop(agenda)
+                if time > now:
+                    now = time
+                fire(time, who, now)
+                if observer.status or not agenda:
+                    break
+        if not observer.status:
+            observer.stall(host.waits())
+        observer.audit(host.unaccounted())
+    finally:
+        host.close()

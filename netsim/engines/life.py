@@ -1,0 +1,290 @@
+"""One agent's life on `zmq` or `discrete`: its iterations, crashes, restarts and departure.
+
+A crash freezes the agent. Without a deadline it resumes where it was. With one, it finishes that
+iteration alone, since rolling back would break the conserved sums, and skips to its neighbours' iteration.
+State is lost, and an agent leaves, only between iterations.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from netsim.engines.node import Node
+from netsim.engines.reports import Snapshot, Standing, Wait
+from netsim.method import Method, checked_iterate
+from netsim.network.tally import HEADER_BYTES
+from netsim.network.timeline import Calendar, Downtime, Timeline
+from netsim.rounds.inbox import RoundInbox, Slots
+from netsim.rounds.mailbox import Mailbox
+from netsim.rounds.reconcile import Reconcile
+from netsim.setup import ROUND_BITS
+from netsim.units import NEVER
+
+
+def last_key(iteration: int) -> int:
+    """Later than all of an iteration's rounds. A global barrier goes by it."""
+    return (iteration + 1 << ROUND_BITS) - 1
+
+
+class Life:
+    def __init__(self, node: Node, make_method: Callable[[], Method]) -> None:
+        self.node, self._host, self._setup = node, node.host, node.setup
+        self._make_method = make_method
+        self.method = make_method()
+        self.standing = Standing.UP
+        self.finished = False
+        #: It was due to go on while it was down.
+        self.overdue = False
+        #: Real time spent in the method, on `zmq`.
+        self.busy = 0
+        self.started = False
+        self._calendar = Calendar()
+        self._lost_state = False
+        self._between_iterations = False
+        self._next_review = NEVER
+        self._next_point = 0
+        #: Neighbours that are gone for good, and the iteration by which their last letter is in.
+        self._gone: dict[int, int] = {}
+        #: (iteration, attempts, bytes) of letters that a script's outage destroyed on their way here.
+        self._destroyed: list[tuple[int, int, int]] = []
+        self.cut_on_the_way = 0
+        self._downtimes: list[Downtime] = []
+        self._dead_links: list[tuple[Any, list[int]]] = []
+        self.coroutine = self._live()
+
+    def follow(self, timeline: Timeline, downtimes: list[Downtime]) -> None:
+        node = self.node
+        node.links.follow(timeline)
+        node.compute.follow(timeline)
+        # Latest first, so that those that are over come off the end.
+        self._downtimes = sorted(downtimes, key=lambda downtime: -downtime.window.start)
+        if self._setup.keeps_flows:
+            self._dead_links = [
+                (
+                    outage.window,
+                    np.flatnonzero(outage.links[node.in_links] | outage.links[node.out_links]).tolist(),
+                )
+                for outage in timeline.outages
+                if outage.final
+            ]
+
+    async def _live(self) -> None:
+        node, setup = self.node, self._setup
+        barrier, slots = setup.barrier_every, setup.deadline is not None
+        least = 0 if setup.uses_rounds else setup.compute.tick
+        charges = least or setup.compute.gradient
+        budget = setup.iterations if setup.uses_rounds else NEVER
+        if not self.started:
+            await self.method.start(node)
+            self.started = True
+            await node.pay_for_computing()
+            self._measure()
+        if len(setup.timeline.joins):
+            self._skip_to(int(setup.timeline.joins[node.number]))
+        while node.iteration < budget:
+            if self._downtimes or self._lost_state or self._gone or self._dead_links or node.offline:
+                await self._meet_faults()
+                if self.standing == Standing.LEFT:
+                    return
+            if (
+                slots
+                and isinstance(inbox := node.inbox, Slots)
+                and (inbox.boxes or inbox.overheard > node.key)
+            ):
+                self._skip_to(inbox.newest_iteration(node.resumed, node.iteration + 1) - 1)
+            node.iteration += 1
+            node.key = node.iteration << ROUND_BITS
+            await self.method.iterate(node)
+            if charges:
+                await node.pay_for_computing(least)
+            if barrier and node.iteration % barrier == 0:
+                await node.gather(last_key(node.iteration), None)
+            if node.iteration >= self._next_point:
+                self._measure()
+        self._close_inbox()
+        self._host.report("passed", node.number, NEVER)
+
+    def _close_inbox(self) -> None:
+        self.finished = True
+        if isinstance(self.node.inbox, RoundInbox) and not self._setup.staleness:
+            self.node.inbox.skip_through(NEVER)
+
+    def _measure(self) -> None:
+        node, setup = self.node, self._setup
+        if not setup.uses_rounds:
+            self._next_point = NEVER
+            return
+        self._next_point = min(
+            setup.iterations, (node.iteration // setup.measure_every + 1) * setup.measure_every
+        )
+        self._host.report("snapshot", self.snapshot(node.iteration))
+
+    def snapshot(self, point: int) -> Snapshot:
+        node, tally = self.node, self.node.tally
+        for destroyed in [each for each in self._destroyed if each[0] <= node.iteration]:
+            self._destroyed.remove(destroyed)
+            _, attempts, size = destroyed
+            tally.cut += attempts
+            if self._setup.reliable:
+                tally.sent += attempts
+                tally.resent += attempts
+                tally.bytes += attempts * (size + HEADER_BYTES)
+            else:
+                self.cut_on_the_way += attempts
+        x = checked_iterate(self.method, node) if self.started else node.x0
+        conserved = self.method.conserved(node) if self.started and self.standing == Standing.UP else None
+        return Snapshot(
+            node.number,
+            point,
+            node.iteration,
+            self._host.clock(),
+            x.tobytes(),
+            None if conserved is None else np.asarray(conserved, np.float64).tobytes(),
+            tally.values(),
+            node.rounds,
+            node.gradients,
+            max(node.computing, self.busy),
+        )
+
+    def count_destroyed(self, key: int, attempts: int, size: int) -> None:
+        self._destroyed.append((key >> ROUND_BITS if self._setup.uses_rounds else 0, attempts, size))
+
+    def _skip_to(self, iteration: int) -> None:
+        """Go on as if this iteration were done."""
+        node = self.node
+        iteration = min(iteration, self._setup.iterations - 1)
+        if iteration > node.iteration and isinstance(node.inbox, RoundInbox):
+            node.iteration = iteration
+            node.inbox.skip_through(last_key(iteration))
+            self._host.report("passed", node.number, last_key(iteration))
+            if iteration >= self._next_point:
+                self._measure()
+
+    async def _meet_faults(self) -> None:
+        node = self.node
+        self._between_iterations = True
+        self.review()
+        if self.standing == Standing.LEFT:
+            return
+        if self.standing != Standing.UP:
+            await node.wait_until(self._host.clock())
+        self._between_iterations = False
+        while self._lost_state:
+            self._lost_state, node.offline = False, True
+            node.generation += 1
+            node.channels.clear()
+            self.method, self.started = self._make_method(), False
+            await self.method.start(node)
+            self.started = True
+        if node.offline and isinstance(node.inbox, Slots):
+            node.inbox.skip_through(last_key(node.iteration))
+        node.offline = False
+        hopeless = [link for link, by in self._gone.items() if node.iteration >= by]
+        for window, links in self._dead_links:
+            if self._calendar.holds(window, node.resumed, node.iteration + 1):
+                hopeless += links
+        for channel in node.channels.values():
+            if isinstance(channel, Reconcile):
+                for link in hopeless:
+                    channel.give_up(link)
+
+    def review(self) -> None:
+        """Crash, restart or leave, as the timeline has it now."""
+        if self.finished:
+            return
+        node, now = self.node, self._host.clock()
+        iteration = node.iteration + self._between_iterations
+        if isinstance(node.inbox, Slots) and self.standing != Standing.UP:
+            iteration = max(iteration, node.inbox.overheard >> ROUND_BITS)
+        holding, upcoming = [], NEVER
+        for place in reversed(range(len(self._downtimes))):
+            downtime = self._downtimes[place]
+            window = downtime.window
+            if window.start > now:
+                upcoming = min(upcoming, window.start)
+                break
+            if self._calendar.holds(window, now, iteration):
+                holding.append(downtime)
+                upcoming = min(upcoming, self._calendar.end(window, now))
+            elif iteration > window.after:
+                self._lost_state |= downtime.loses_state and self.standing != Standing.UP
+                del self._downtimes[place]
+        if upcoming < self._next_review or self._next_review <= now:
+            self._next_review = upcoming
+            self._host.at(upcoming, self.review)
+
+        crashes = [downtime for downtime in holding if not downtime.leaves]
+        if len(crashes) < len(holding) and (self._between_iterations or not self._setup.uses_rounds):
+            standing = Standing.LEFT
+        elif not crashes:
+            standing = Standing.UP
+        elif self._setup.reliable:
+            standing = Standing.FROZEN
+        else:
+            standing = Standing.GONE if any(crash.window.endless for crash in crashes) else Standing.DOWN
+        if standing != self.standing:
+            self._become(standing, now)
+
+    def _become(self, standing: Standing, now: int) -> None:
+        node, host, inbox = self.node, self._host, self.node.inbox
+        self.standing = standing
+        if isinstance(inbox, Mailbox) and standing == Standing.UP:
+            inbox.discard_due(now)
+        away = standing >= Standing.DOWN
+        host.report("standing", node.number, standing, self.snapshot(NEVER) if away else None)
+        if standing == Standing.LEFT or isinstance(inbox, Slots):
+            host.announce(node, standing)
+        if standing == Standing.LEFT:
+            self._close_inbox()
+        elif standing == Standing.UP:
+            if isinstance(inbox, Slots):
+                node.offline = True
+                self.overdue |= inbox.abandon(now)
+            if self.overdue:
+                self.overdue = False
+                node.wake_at(now)
+
+    def overhear(self, key: int, due: int) -> None:
+        """A letter for an agent that is down shows only how far its sender has come."""
+        inbox = self.node.inbox
+        inbox.rejected += 1
+
+        def learn() -> None:
+            if isinstance(inbox, Slots) and key > inbox.overheard:
+                inbox.overheard = key
+                self.review()
+
+        self._host.at(due, learn)
+
+    def hear_of(self, peer: int, standing: Standing, iteration: int) -> None:
+        """A neighbour's news, told in its iteration of this number."""
+        node, inbox = self.node, self.node.inbox
+        if not isinstance(inbox, RoundInbox):
+            return
+        if peer in node.in_neighbors:
+            link = node.in_neighbors.index(peer)
+            self._gone.pop(link, None)
+            if standing >= Standing.GONE:
+                self._gone[link] = iteration
+        if standing == Standing.LEFT:
+            node.departed[peer] = iteration + 1
+            if inbox.waiting >= 0 and node.iteration > iteration and self._setup.reliable:
+                sent_to_it = peer in node.out_neighbors and peer not in (
+                    node.in_neighbors[k] for k in inbox.absent
+                )
+                node.tally.discarded += sent_to_it
+                inbox.absent = node.links_in_round()[1]
+                inbox.review()
+        elif peer in node.out_neighbors:
+            change = node.unreachable.discard if standing == Standing.UP else node.unreachable.add
+            change(node.out_neighbors.index(peer))
+
+    def wait(self) -> Wait | None:
+        node, inbox = self.node, self.node.inbox
+        if self.finished:
+            return None
+        links = inbox.awaited() if isinstance(inbox, RoundInbox) else []
+        return Wait(
+            node.number, node.iteration, self.standing != Standing.UP, [node.in_neighbors[k] for k in links]
+        )

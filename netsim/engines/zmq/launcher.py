@@ -1,0 +1,144 @@
+"""Runs a plan on local worker processes, over sockets in a private folder, and leaves nothing behind."""
+
+import os
+import resource
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
+from pathlib import Path
+
+import cloudpickle
+
+from netsim.engines.zmq.session import Session
+from netsim.observer.observer import Observer
+from netsim.observer.trace import Trace
+from netsim.plan import Plan, parameters_of
+
+#: A socket's path holds about 100 characters.
+_LONGEST_FOLDER = 60
+#: Multiplications in one local gradient, past which BLAS gains from several threads.
+_THREADED_WORK = 10**7
+_THREAD_VARIABLES = ("OMP", "OPENBLAS", "MKL", "BLIS")
+
+
+def run(plan: Plan, observer: Observer, trace: Trace | None) -> None:
+    if not _has_descriptors(plan.workers, observer):
+        return
+    with ExitStack() as stack:
+        short = len(tempfile.gettempdir()) < _LONGEST_FOLDER
+        folder = tempfile.mkdtemp(prefix="netsim-", dir=None if short else "/tmp")
+        stack.callback(shutil.rmtree, folder, ignore_errors=True)
+
+        def look_for_deaths() -> None:
+            if nursery.poll() is not None:
+                session.fail(_cause_of_death(obituary, session))
+
+        session = Session(plan, observer, trace, f"ipc://{folder}/coordinator", look_for_deaths)
+        stack.callback(session.close)
+        nursery, obituary = stack.enter_context(_nursery(plan, folder))
+        if session.shake_hands():
+            # Connections outlive their paths, so from here on not even a kill of every process leaves one.
+            shutil.rmtree(folder)
+            session.run()
+
+
+def _has_descriptors(workers: int, observer: Observer) -> bool:
+    needed = 4 * workers + 128
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if 0 <= hard < needed:
+        observer.end(
+            "failed", f"{workers} workers need {needed} open files, and the limit is {hard}. Use fewer."
+        )
+    elif 0 <= soft < needed:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (needed, hard))
+    return not observer.status
+
+
+def _cause_of_death(obituary: int, session: Session) -> str:
+    try:
+        worker, code = map(int, os.read(obituary, 64).split())
+    except (BlockingIOError, ValueError):
+        return "The workers' parent process died."
+    how = f"was killed by signal {-code}" if code < 0 else f"exited with code {code}"
+    return f"Worker {session.describe(worker)} {how}."
+
+
+def _job(plan: Plan, crowded: bool) -> tuple[bytes, list[str]]:
+    """What makes the method and the objective, and the folders that their code may import from.
+
+    A user's class may live in a notebook or an unguarded script, so it goes by value: down a pipe to
+    this process's own child, never over a socket.
+    """
+    kinds = type(plan.method), plan.problem.objective_class
+    users = {
+        sys.modules.get(kind.__module__) for kind in kinds if not kind.__module__.startswith("netsim_agents")
+    }
+    modules = [module for module in users if module]
+    job = {
+        "make_method": partial(kinds[0], **parameters_of(plan.method)),
+        "make_objective": partial(kinds[1], **plan.problem.options),
+        "crowded": crowded,
+    }
+    with ExitStack() as stack:
+        for module in modules:
+            cloudpickle.register_pickle_by_value(module)
+            stack.callback(cloudpickle.unregister_pickle_by_value, module)
+        homes = [str(Path(file).parent) for module in modules if (file := getattr(module, "__file__", None))]
+        return cloudpickle.dumps(job), homes
+
+
+@contextmanager
+def _nursery(plan: Plan, folder: str) -> Iterator[tuple["subprocess.Popen[bytes]", int]]:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    job, homes = _job(plan, crowded=plan.workers > cores)
+    threads = (
+        max(1, cores // plan.workers) if plan.problem.rows * plan.problem.dimension > _THREADED_WORK else 1
+    )
+    environment = {
+        **os.environ,
+        **{f"{library}_NUM_THREADS": str(threads) for library in _THREAD_VARIABLES},
+        "VECLIB_MAXIMUM_THREADS": str(threads),
+        "PYTHONPATH": os.pathsep.join([entry or os.getcwd() for entry in sys.path] + homes),
+        # glibc would hand each large message's memory back, and fault it in again for the next.
+        "MALLOC_MMAP_THRESHOLD_": str(2**25),
+        "MALLOC_TRIM_THRESHOLD_": str(2**28),
+    }
+    obituary, writer = os.pipe()
+    os.set_blocking(obituary, False)
+    command = [
+        sys.executable,
+        "-P",
+        "-u",
+        "-m",
+        "netsim.engines.zmq.nursery",
+        folder,
+        str(plan.workers),
+        str(writer),
+    ]
+    # In a session of its own, so that Ctrl-C reaches only the launcher, which then ends the rest.
+    nursery = subprocess.Popen(
+        command, stdin=subprocess.PIPE, bufsize=0, pass_fds=[writer], env=environment, start_new_session=True
+    )
+    assert nursery.stdin
+    try:
+        os.close(writer)
+        with suppress(BrokenPipeError), open(nursery.stdin.fileno(), "wb", closefd=False) as pipe:
+            pipe.write(job)
+        yield nursery, obituary
+    finally:
+        with suppress(BrokenPipeError):
+            # A process forked from this one may hold the pipe open, so closing it is not enough.
+            nursery.stdin.write(b".")
+        nursery.stdin.close()
+        with suppress(subprocess.TimeoutExpired):
+            nursery.wait(timeout=5)
+        if nursery.returncode != 0:
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(nursery.pid, signal.SIGKILL)
+            nursery.wait()
+        os.close(obituary)

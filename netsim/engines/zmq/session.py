@@ -1,0 +1,183 @@
+"""The coordinator's end of a `zmq` run: the handshake, the watch for silence and stalls, and the close."""
+
+import time
+from collections.abc import Callable
+from heapq import heappop, heappush
+from itertools import count
+from typing import Any
+
+import numpy as np
+
+from netsim.engines.coordinator import Coordinator
+from netsim.engines.reports import Wait
+from netsim.engines.zmq.pace import judge_pace
+from netsim.engines.zmq.wire import Inlet, Outlet, open_context
+from netsim.errors import name_some
+from netsim.network.timeline import Timeline
+from netsim.observer.observer import Observer
+from netsim.observer.trace import Trace
+from netsim.plan import Plan
+from netsim.units import SECOND, format_duration
+
+#: Seconds between looks at the workers' health and the cancel flag.
+_WATCH_SECONDS = 0.05
+#: The least time that workers get to start, whatever `peer_timeout` is.
+_START_SECONDS = 60
+_REPORT_BACKLOG = 16
+
+
+class Session:
+    def __init__(
+        self, plan: Plan, observer: Observer, trace: Trace | None, endpoint: str, death: Callable[[], None]
+    ) -> None:
+        """`death` is called often, to `fail` the session if a worker's process has died."""
+        self._plan, self._observer, self._death = plan, observer, death
+        self._workers = range(plan.workers)
+        self.bounds = [plan.setup.agents * worker // plan.workers for worker in range(plan.workers + 1)]
+        self._context = open_context(plan.workers)
+        self._inlet = Inlet(self._context, endpoint, most_frames=_REPORT_BACKLOG)
+        self._outlets: list[Outlet] = []
+        self._endpoints: dict[int, str] = {}
+        self._ready: set[int] = set()
+        self._closings: dict[int, dict[str, Any]] = {}
+        self._heard: dict[int, float] = {}
+        #: What each worker's last heartbeat said, and how many in a row have said so.
+        self._idle: dict[int, tuple[Any, int]] = {}
+        self._received = 0
+        self._watched = time.monotonic()
+        self._abandoned = False
+        self._epoch = 0
+        self._timers: list[tuple[int, int, Callable[[], None]]] = []
+        self._timer_numbers = count()
+        self._coordinator = Coordinator(plan, observer, self, trace)
+
+    def clock(self) -> int:
+        return time.monotonic_ns() - self._epoch
+
+    def at(self, time: int, action: Callable[[], None]) -> None:
+        heappush(self._timers, (time, next(self._timer_numbers), action))
+
+    def release(self, agents: list[int], time: int, value: bytes | None) -> None:
+        edges = np.searchsorted(agents, self.bounds).tolist()
+        for outlet, lo, hi in zip(self._outlets, edges, edges[1:]):
+            if lo < hi:
+                outlet.send("release", agents[lo:hi], time, value)
+
+    def change_timeline(self, timeline: Timeline) -> None:
+        self._broadcast("timeline", timeline)
+
+    def _broadcast(self, *record: Any) -> None:
+        for outlet in self._outlets:
+            outlet.send(*record)
+
+    def fail(self, message: str) -> None:
+        self._abandoned = True
+        self._observer.end("failed", message)
+
+    def describe(self, worker: int) -> str:
+        first, last = self.bounds[worker], self.bounds[worker + 1] - 1
+        return f"{worker} ({f'agent {first}' if first == last else f'agents {first} to {last}'})"
+
+    def shake_hands(self) -> bool:
+        """Whether every worker has its job and has heard from the workers it will talk to."""
+        plan, limit = self._plan, max(_START_SECONDS, self._plan.scenario.sync.peer_timeout / SECOND)
+        if not self._await_all(self._endpoints, limit, "did not start"):
+            return False
+        endpoints = [self._endpoints[worker] for worker in self._workers]
+        for worker, endpoint in enumerate(endpoints):
+            agents = range(self.bounds[worker], self.bounds[worker + 1])
+            shares = [(k, plan.problem.shards(np.array([k])), plan.x0_of(k)) for k in agents]
+            self._outlets.append(Outlet(self._context, endpoint))
+            self._outlets[-1].send("job", plan.setup, self.bounds, endpoints, shares)
+        return self._await_all(self._ready, 10 * limit, "did not reach their neighbours")
+
+    def _await_all(self, done: Any, seconds: float, failure: str) -> bool:
+        limit = time.monotonic() + seconds
+        while len(done) < len(self._workers) and not self._abandoned:
+            self._listen()
+            if time.monotonic() > limit:
+                missing = name_some(self.describe(worker) for worker in self._workers if worker not in done)
+                self.fail(f"Within {seconds:g} s, these workers {failure}: {missing}.")
+        return not self._abandoned
+
+    def run(self) -> None:
+        observer, script = self._observer, self._coordinator.script
+        observer.begin()
+        self._epoch = time.monotonic_ns()
+        self._broadcast("go", self._epoch)
+        if script:
+            script.start()
+        stalled = False
+        while observer.running() and not (stalled := self._is_stalled()):
+            while self._timers and self._timers[0][0] <= self.clock():
+                heappop(self._timers)[2]()
+            self._listen()
+        self._timers.clear()
+        if observer.status in ("failed", "interrupted"):
+            return
+        self._broadcast("stop")
+        if not self._await_all(self._closings, 3600, "did not stop"):
+            observer.warnings.append("A worker did not close in order, so its messages were not audited.")
+            return
+        closings = [self._closings[worker] for worker in self._workers]
+        if stalled:
+            observer.stall([Wait(*wait) for closing in closings for wait in closing["waits"]])
+        observer.audit(sum(closing["unaccounted"] for closing in closings))
+        figures, warnings = judge_pace(self._plan.setup, closings)
+        observer.extras |= figures
+        observer.warnings += warnings
+
+    def _listen(self) -> None:
+        wait = min(_WATCH_SECONDS, max(0, self._timers[0][0] - self.clock()) / SECOND if self._timers else 1)
+        if self._inlet.wait(wait):
+            records = self._inlet.receive()
+            self._received += records[0][0] != "beat"
+            for kind, *details in records:
+                if handler := getattr(self, f"_on_{kind}", None):
+                    handler(*details)
+                elif not self._observer.status:
+                    self._coordinator.report(kind, *details)
+        if (now := time.monotonic()) - self._watched > _WATCH_SECONDS:
+            self._watch(now)
+
+    def _watch(self, now: float) -> None:
+        # Time that the coordinator itself spent busy or suspended is not the workers' silence.
+        absence, self._watched = max(0, now - self._watched - 4 * _WATCH_SECONDS), now
+        self._heard = {worker: heard + absence for worker, heard in self._heard.items()}
+        timeout = self._plan.scenario.sync.peer_timeout
+        if silent := [worker for worker, heard in self._heard.items() if (now - heard) * SECOND > timeout]:
+            names = name_some(map(self.describe, silent))
+            self.fail(f"Worker {names} has been silent for sync.peer_timeout, {format_duration(timeout)}.")
+        self._death()
+        self._abandoned |= self._observer.cancelled()
+
+    def _is_stalled(self) -> bool:
+        """Every worker has been idle for two heartbeats, and every frame that was sent has been read."""
+        if self._timers or len(self._idle) < len(self._workers):
+            return False
+        if not all(frames and beats > 1 for frames, beats in self._idle.values()):
+            return False
+        sent = sum(frames[0] for frames, _ in self._idle.values()) + sum(
+            outlet.frames for outlet in self._outlets
+        )
+        return bool(sent == sum(frames[1] for frames, _ in self._idle.values()) + self._received)
+
+    def _on_beat(self, worker: int, idle: list[int] | None) -> None:
+        self._heard[worker] = time.monotonic()
+        before, beats = self._idle.get(worker, (None, 0))
+        self._idle[worker] = idle, beats + 1 if idle == before else 1
+
+    def _on_hello(self, worker: int, endpoint: str) -> None:
+        self._endpoints[worker] = endpoint
+
+    def _on_ready(self, worker: int) -> None:
+        self._ready.add(worker)
+
+    def _on_closed(self, worker: int, closing: dict[str, Any]) -> None:
+        self._closings[worker] = closing
+
+    def _on_failed(self, message: str) -> None:
+        self.fail(message)
+
+    def close(self) -> None:
+        self._context.destroy()

@@ -1,0 +1,95 @@
+"""Frames between processes. A frame is a msgpack list of records, and a record is [kind, *details].
+
+Each process reads one PULL socket, and has a PUSH socket for each process that it talks to. PUSH never
+drops a message, so there is no loss but the scenario's.
+"""
+
+import select
+from typing import Any
+
+import zmq
+
+from netsim import codec
+
+#: A payload of this size goes as a part of its own, which ZeroMQ shares instead of copying.
+ATTACHMENT_BYTES = 2**16
+LETTER = "letter"
+_ATTACHED = "attached"
+_EVENTS, _POLLIN = int(zmq.EVENTS), int(zmq.POLLIN)
+
+Record = tuple[Any, ...]
+
+
+def open_context(sockets: int) -> "zmq.Context[zmq.Socket[bytes]]":
+    context = zmq.Context()
+    context.set(zmq.MAX_SOCKETS, sockets + 16)
+    context.setsockopt(zmq.LINGER, 0)
+    return context
+
+
+class Outlet:
+    """Collects records for one process, and sends them as one frame."""
+
+    def __init__(
+        self, context: "zmq.Context[zmq.Socket[bytes]]", endpoint: str, most_frames: int = 0
+    ) -> None:
+        """Sending blocks while `most_frames` are queued. With 0 it never does."""
+        self._socket = context.socket(zmq.PUSH)
+        self._socket.sndhwm = most_frames
+        self._socket.connect(endpoint)
+        self._pack = codec.packer()
+        self._attachments: list[bytes] = []
+        self.records: list[Record] = []
+        self.frames = 0
+
+    def attach(self, letter: Record, first: int, delays: list[int]) -> None:
+        """Add a letter with a large payload."""
+        self.records.append((LETTER, (*letter[:2], len(self._attachments), *letter[3:]), first, delays))
+        self._attachments.append(letter[2])
+
+    def send(self, *record: Any) -> None:
+        self.records.append(record)
+        self.flush()
+
+    def flush(self) -> None:
+        if self._attachments:
+            head = self._pack([(_ATTACHED,), *self.records])
+            self._socket.send_multipart([head, *self._attachments], copy=False)
+            self._attachments = []
+        else:
+            self._socket.send(self._pack(self.records))
+        self.records.clear()
+        self.frames += 1
+
+
+class Inlet:
+    def __init__(
+        self, context: "zmq.Context[zmq.Socket[bytes]]", *endpoints: str, most_frames: int = 0
+    ) -> None:
+        self._socket = context.socket(zmq.PULL)
+        self._socket.rcvhwm = most_frames
+        self._socket.backlog = 4096
+        for endpoint in endpoints:
+            self._socket.bind(endpoint)
+        self._descriptor = [self._socket.fileno()]
+
+    def ready(self) -> bool:
+        return bool(self._socket.get(_EVENTS) & _POLLIN)  # type: ignore[operator]
+
+    def wait(self, seconds: float) -> bool:
+        """Whether a frame came within this time. It may give up sooner."""
+        if seconds > 0.002:
+            return bool(self._socket.poll(int(seconds * 1000) - 1))
+        # ZeroMQ counts in milliseconds. Its descriptor is edge-triggered, so EVENTS is read on both sides.
+        return self.ready() or (bool(select.select(self._descriptor, (), (), seconds)[0]) and self.ready())
+
+    def receive(self) -> list[Any]:
+        """The next frame's records. It blocks."""
+        records: list[Any] = codec.unpack(self._socket.recv())
+        if records[0][0] != _ATTACHED:
+            return records
+        attachments = self._socket.recv_multipart(copy=False)
+        for record in records:
+            if record[0] == LETTER and isinstance(record[1][2], int):
+                record[1][2] = attachments[record[1][2]].buffer
+        return records[1:]

@@ -1,0 +1,229 @@
+"""A worker: hosts some agents in real time. Every letter crosses a socket, between its own agents too.
+
+The loop takes turns: read every frame that has come, resume every agent that is due, and send what
+they wrote as one frame for each worker. A payload goes once to each worker, however many links it takes.
+"""
+
+import os
+import sys
+import threading
+import time
+from collections.abc import Callable
+from heapq import heappop
+from typing import Any
+
+import numpy as np
+
+from netsim.engines.host import Host
+from netsim.engines.reports import AgentFailure
+from netsim.engines.zmq.pace import Lateness
+from netsim.engines.zmq.wire import ATTACHMENT_BYTES, LETTER, Inlet, Outlet, open_context
+from netsim.method import Method
+from netsim.network.timeline import Timeline
+from netsim.objective import Objective, Shards
+from netsim.registry import users_traceback
+from netsim.rounds.letter import Letter
+from netsim.setup import Setup
+from netsim.units import MILLISECOND, NEVER, SECOND
+
+HEARTBEAT_SECONDS = 0.2
+#: Frames of reports that may wait for a slow observer before the worker waits too.
+_REPORT_BACKLOG = 16
+_LOOPBACK = "inproc://loopback"
+
+
+class Worker:
+    def __init__(
+        self,
+        number: int,
+        workers: int,
+        endpoint: str,
+        coordinator: str,
+        make_method: Callable[[], Method],
+        make_objective: Callable[[Shards], Objective],
+    ) -> None:
+        self._number, self._endpoint, self._coordinator = number, endpoint, coordinator
+        self._make_method, self._make_objective = make_method, make_objective
+        self._context = open_context(workers)
+        self._inlet = Inlet(self._context, endpoint, _LOOPBACK)
+        self._reports = Outlet(self._context, coordinator, _REPORT_BACKLOG)
+        self._outlets: dict[int, Outlet] = {}
+        self._greeted: set[int] = set()
+        self._parted: set[int] = set()
+        self._lateness = Lateness()
+        self._received = 0
+        #: The frames sent and received, while there is nothing to do but wait for another.
+        self._idle: tuple[int, int] | None = None
+        self._epoch = self._changed_at = -NEVER
+        self._stopping = False
+        self._has_job = self._going = False
+
+    def run(self) -> None:
+        """Returns once the coordinator has had this worker's last report."""
+        threading.Thread(target=self._beat, args=(os.getppid(),), daemon=True).start()
+        try:
+            with np.errstate(over="ignore", invalid="ignore"):
+                self._shake_hands()
+                self._serve()
+            self._close()
+        except AgentFailure as failure:
+            self._reports.send("failed", str(failure))
+        except Exception as error:
+            self._reports.send("failed", f"Worker {self._number} failed.\n{users_traceback(error)}")
+
+    def _beat(self, parent: int) -> None:
+        """From a thread, so that a long gradient is not taken for silence."""
+        outlet = Outlet(self._context, self._coordinator)
+        while os.getppid() == parent:
+            outlet.send("beat", self._number, self._idle)
+            time.sleep(HEARTBEAT_SECONDS)
+        os._exit(1)
+
+    def _shake_hands(self) -> None:
+        self._reports.send("hello", self._number, self._endpoint)
+        while not self._has_job or self._greeted != set(self._outlets):
+            self._read()
+        self._reports.send("ready", self._number)
+        while not self._going:
+            self._read()
+
+    def _on_job(self, setup: Setup, bounds: list[int], endpoints: list[str], agents: list[Any]) -> None:
+        """Worker w hosts agents bounds[w] up to bounds[w + 1]."""
+        host = self._host = Host(setup, lambda: time.monotonic_ns() - self._epoch, self._report)
+        host.post, host.tell = self._post, self._tell
+        host.populate(((k, self._make_objective(shards), x0) for k, shards, x0 in agents), self._make_method)
+        self._home = np.repeat(np.arange(len(endpoints)), np.diff(bounds))
+        nodes = [life.node for life in host.lives.values()]
+        for peer in sorted(
+            {int(self._home[k]) for node in nodes for k in node.in_neighbors + node.out_neighbors}
+        ):
+            self._outlets[peer] = Outlet(
+                self._context, _LOOPBACK if peer == self._number else endpoints[peer]
+            )
+            self._outlets[peer].send("greeting", self._number)
+        # Neighbours are in rising order, so an agent's links to one worker are consecutive.
+        self._spans: dict[int, list[tuple[Outlet, int, int]]] = {}
+        for node in nodes:
+            edges = (node.out_links.start + np.searchsorted(node.out_neighbors, bounds)).tolist()
+            spans = [(peer, edges[peer], edges[peer + 1]) for peer in self._outlets]
+            self._spans[node.number] = [(self._outlets[peer], lo, hi) for peer, lo, hi in spans if lo < hi]
+        self._all_outlets = [*self._outlets.values(), self._reports]
+        self._has_job = True
+
+    def _on_greeting(self, peer: int) -> None:
+        self._greeted.add(peer)
+
+    def _on_go(self, epoch: int) -> None:
+        self._epoch, self._going = epoch, True
+
+    def _on_news(self, *news: int) -> None:
+        self._host.hear(*news)
+
+    def _on_release(self, agents: list[int], time: int, value: bytes | None) -> None:
+        self._host.release(agents, time, value)
+
+    def _on_timeline(self, timeline: Timeline) -> None:
+        self._changed_at = self._host.clock()
+        self._host.change_timeline(timeline)
+
+    def _on_stop(self) -> None:
+        self._stopping = True
+
+    def _on_parting(self, peer: int) -> None:
+        self._parted.add(peer)
+
+    def _report(self, *record: Any) -> None:
+        self._reports.records.append(record)
+
+    def _tell(self, agent: int, *news: int) -> None:
+        self._outlets[self._home[agent]].records.append(("news", agent, *news))
+
+    def _post(self, sender: int, letter: Letter, first: int, delays: list[int]) -> None:
+        large = letter[2] is not None and len(letter[2]) >= ATTACHMENT_BYTES
+        stop = first + len(delays)
+        for outlet, lo, hi in self._spans[sender]:
+            if lo < stop and first < hi:
+                start = lo if lo > first else first
+                if large:
+                    outlet.attach(letter, start, delays[start - first : hi - first])
+                else:
+                    outlet.records.append((LETTER, letter, start, delays[start - first : hi - first]))
+
+    def _read(self) -> None:
+        records = self._inlet.receive()
+        self._idle = None
+        self._received += 1
+        for record in records:
+            if record[0] == LETTER:
+                self._host.deliver(-1, record[1], record[2], record[3])
+                if record[1][1] < self._changed_at + SECOND and max(record[3]) >= NEVER:
+                    # Its sender had not yet heard that a script ended the outage.
+                    self._host.review_letters(set())
+            else:
+                getattr(self, f"_on_{record[0]}")(*record[1:])
+
+    def _flush(self) -> None:
+        for outlet in self._all_outlets:
+            if outlet.records:
+                outlet.flush()
+
+    def _serve(self) -> None:
+        host, inlet = self._host, self._inlet
+        agenda, clock = host.agenda, host.clock
+        host.start()
+        while not self._stopping:
+            if not agenda:
+                self._idle = sum([outlet.frames for outlet in self._all_outlets]), self._received
+                self._read()
+            elif (wait := agenda[0][0] - clock()) > 0:
+                if inlet.wait(wait / SECOND):
+                    self._read()
+            else:
+                for _ in self._all_outlets * 4:
+                    if not inlet.ready():
+                        break
+                    self._read()
+                self._take_turn()
+
+    def _take_turn(self) -> None:
+        agenda, clock, fire, late = (
+            self._host.agenda,
+            self._host.clock,
+            self._host.fire,
+            self._lateness.recent,
+        )
+        began = flushed = now = clock()
+        while agenda and agenda[0][0] <= began:
+            due, _, who = heappop(agenda)
+            resumed, life = now, fire(due, who, now)
+            now = clock()
+            if life:
+                late.append(resumed - due)
+                life.busy += now - resumed
+            if now - flushed > MILLISECOND:
+                self._flush()
+                flushed = now = clock()
+        self._flush()
+        if len(late) > 4096:
+            self._lateness.fold()
+
+    def _close(self) -> None:
+        """Wait for all that the other workers have sent, so that every letter can be accounted for."""
+        host, stopped = self._host, self._host.clock()
+        for outlet in self._outlets.values():
+            outlet.send("parting", self._number)
+        while self._parted != set(self._outlets):
+            self._read()
+        nodes = [life.node for life in host.lives.values()]
+        closing = {
+            "unaccounted": host.unaccounted(),
+            "waits": host.waits(),
+            "lateness": self._lateness.fold(),
+            "agents": len(nodes),
+            "clock": min(stopped, max(node.resumed for node in nodes)),
+            "busy": sum(life.busy for life in host.lives.values()),
+            "sent": sum(node.tally.sent for node in nodes),
+            "narrowly_late": sum(getattr(node.inbox, "narrowly_late", 0) for node in nodes),
+        }
+        sys.stdout.flush()
+        self._reports.send("closed", self._number, closing)

@@ -1,0 +1,236 @@
+"""The link model: given when messages are sent, it says when they arrive, and counts the rest.
+
+One `Links` serves a range of links: those that leave one agent, or on `array` all of them.
+A message meets, in turn: its random fate, the bandwidth queues, `ordered`, and the outages.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from netsim.arrays import Array
+from netsim.network.conditions import Conditions, overridden
+from netsim.network.fates import Fates, draw_fates
+from netsim.network.outages import GONE, Blockage, cross_outages
+from netsim.network.queues import Queues
+from netsim.network.tally import HEADER_BYTES, Tally
+from netsim.network.timeline import Calendar, Timeline
+from netsim.randomness import address, uniform
+from netsim.setup import Setup
+from netsim.units import NEVER
+
+#: Fates are drawn this many at a time, and at most this many are held for the whole network.
+_BLOCK, _ALL_BLOCKS = 2**15, 2**21
+
+
+class _Block:
+    """The fates of consecutive messages, with what they come to if no queue or outage is in the way."""
+
+    def __init__(self, first: int, fates: Fates, retry: Array | None) -> None:
+        self.first, self.fates = first, fates
+        self.stop = first + len(fates.flight)
+        self.retries = fates.lost + fates.corrupted if retry is not None else np.zeros_like(fates.lost)
+        if retry is None:
+            self.delays = np.where(fates.arrives, fates.flight, GONE)
+        else:
+            self.delays = np.where(fates.arrives, self.retries * retry, NEVER) + fates.flight
+        self.counts: list[list[int]] = np.stack(
+            [part.sum(axis=1) for part in (self.retries, fates.lost, fates.corrupted, fates.duplicated)],
+            axis=1,
+        ).tolist()
+        self.longest: list[int] = self.delays.max(axis=1, initial=0).tolist()
+
+
+class Links:
+    def __init__(self, setup: Setup, span: slice, tally: Tally, shared: dict[Any, Conditions]) -> None:
+        """`shared` lets the agents of one host reuse conditions that are the same on every link."""
+        self._setup, self._span, self._tally, self._shared = setup, span, tally, shared
+        self._reliable = setup.reliable
+        self._count = span.stop - span.start
+        self._base = {name: each if len(each) == 1 else each[span] for name, each in setup.conditions.items()}
+        self._in_force: tuple[bool, ...] | None = ()
+        self._conditions = self._conditions_of(self._base)
+        self._keys = setup.link_keys[span]
+        self._block: _Block | None = None
+        self._most_rows = (
+            min(256, _BLOCK // max(self._count, 1), _ALL_BLOCKS // max(len(setup.source), 1)) or 1
+        )
+        self._queues: Queues | None = None
+        self.calendar = Calendar()
+        self.sequence = 0
+        self.last_due: Any = 0
+        self._bad = np.zeros(self._count, bool)
+        if self._conditions.bursty:
+            self._bad = uniform(self._keys, -1) < self._conditions.share_bad
+        #: For the last `send`, if there were any: the damaged copies and the duplicates on each link.
+        self.copies: tuple[Array, Array] | None = None
+        self.follow(setup.timeline)
+
+    def follow(self, timeline: Timeline) -> None:
+        self._traces = timeline.traces
+        self._changes = [change for change in timeline.changes if change.links[self._span].any()]
+        self._outages = [outage for outage in timeline.outages if outage.links[self._span].any()]
+        if self._changes:
+            self._in_force = None
+        if self._queues:
+            self._queues.traces = timeline.traces
+
+    @property
+    def queues(self) -> Queues:
+        if self._queues is None:
+            setup = self._setup
+            self._queues = Queues(
+                setup.source[self._span], setup.agent_bandwidth, self._traces, self._reliable
+            )
+        return self._queues
+
+    @property
+    def bad(self) -> Array:
+        """Which links are in the bad state of their loss chain."""
+        block = self._block
+        if block and self._conditions.random and self.sequence > block.first:
+            return np.asarray(block.fates.bad[self.sequence - 1 - block.first])
+        return self._bad
+
+    @bad.setter
+    def bad(self, state: Array) -> None:
+        self._bad, self._block = state, None
+
+    def send(self, now: Any, iteration: int, size: int, present: Array | None = None) -> Array:
+        """The delay of a message on each link, or GONE. `now` is one time, or one a link.
+
+        `present` picks the links that carry one; the others skip their sequence number.
+        """
+        if self._changes:
+            self._apply_changes(now, iteration)
+        block, conditions = self._block, self._conditions
+        if block is None or (self.sequence >= block.stop and conditions.random):
+            block = self._draw()
+        row = self.sequence - block.first if conditions.random else 0
+        self.sequence += 1
+        size += HEADER_BYTES
+        shaped = (
+            conditions.rated or conditions.traced or conditions.keeps_order or self._setup.agent_bandwidth
+        )
+        if (
+            shaped
+            or present is not None
+            or (self._outages and self._blockages(now, iteration, block.longest[row]))
+        ):
+            return self._send_in_full(block, row, now, iteration, size, present)
+        resent, lost, corrupted, duplicates = block.counts[row]
+        self._count_up(size, self._count, resent, lost, corrupted, duplicates)
+        self.copies = (
+            (block.fates.corrupted[row], block.fates.duplicated[row]) if corrupted or duplicates else None
+        )
+        return block.delays[row]  # type: ignore[no-any-return]
+
+    def _count_up(
+        self, size: int, first: int, resent: int, lost: int, corrupted: int, duplicates: int
+    ) -> None:
+        tally, sent = self._tally, first + resent + duplicates
+        tally.sent += sent
+        tally.bytes += sent * size
+        if resent or lost or corrupted or duplicates:
+            tally.resent += resent
+            tally.lost += lost
+            tally.corrupted += corrupted
+            tally.duplicates += duplicates
+
+    def _send_in_full(
+        self, block: _Block, row: int, now: Any, iteration: int, size: int, present: Array | None
+    ) -> Array:
+        conditions, fates, tally = self._conditions, block.fates, self._tally
+        retry = conditions.retry if self._reliable else None
+        retries, flight, delays = block.retries[row], fates.flight[row], block.delays[row]
+        resent, lost, corrupted, duplicates = block.counts[row]
+        first = self._count if present is None else int(np.count_nonzero(present))
+        # The messages that reach the wire, where their drawn fate applies; None for all.
+        wired = present
+
+        if conditions.rated or conditions.traced or self._setup.agent_bandwidth:
+            attempts = retries + 1 if present is None else (retries + 1) * present
+            left, all_left, dropped = self.queues.serve(now, size, attempts, conditions)
+            if dropped is not None:
+                tally.dropped += (drops := int(dropped.sum()))
+                if retry is None:
+                    wired = dropped == 0 if present is None else present & (dropped == 0)
+                else:
+                    self._count_up(size, 0, drops, 0, 0, 0)
+                    left = np.maximum(left, now + dropped * retry)
+            if retry is None:
+                delays = np.where(fates.arrives[row], left - now + flight, GONE)
+            else:
+                delays = (
+                    np.maximum(delays + left, all_left + flight) - now if resent else delays + (left - now)
+                )
+        if wired is not None:
+            delays = np.where(wired, delays, GONE)
+            resent = resent and int(retries @ wired)
+            lost = lost and int(fates.lost[row] @ wired)
+            corrupted = corrupted and int(fates.corrupted[row] @ wired)
+        if conditions.keeps_order:
+            live = conditions.ordered & (delays != GONE)
+            self.last_due = np.maximum(self.last_due, (now + delays) * (live & (delays < NEVER)))
+            delays = np.where(live, np.maximum(self.last_due - now, delays), delays)
+        if self._outages and (blockages := self._blockages(now, iteration, NEVER)):
+            live = (delays != GONE) & (delays < NEVER)
+            due, cut = cross_outages(blockages, now + delays - flight, flight, live, retry)
+            delays = np.where(live, np.where((due == GONE) | (due >= NEVER), due, due - now), delays)
+            tally.cut += (cuts := int(cut.sum()))
+            resent += cuts if self._reliable else 0
+
+        self.copies = None
+        if corrupted or duplicates:
+            duplicated = fates.duplicated[row] & (delays != GONE)
+            duplicates = int(np.count_nonzero(duplicated))
+            self.copies = fates.corrupted[row] * (True if wired is None else wired), duplicated
+        self._count_up(size, first, resent, lost, corrupted, duplicates)
+        return delays  # type: ignore[no-any-return]
+
+    def _blockages(self, now: Any, iteration: int, longest: int) -> list[Blockage]:
+        """The outages that a message sent now, and on its way for at most `longest`, may meet."""
+        earliest, latest = (now, now) if isinstance(now, int) else (int(now.min()), int(now.max()))
+        found = []
+        for outage in self._outages:
+            window = outage.window
+            if window.after < iteration <= window.through and window.start <= latest + longest:
+                end = self.calendar.end(window, now)
+                if earliest < (end if isinstance(end, int) else end.max()):
+                    found.append(Blockage(outage.links[self._span], window.start, end, outage.parks))
+        return found
+
+    def _apply_changes(self, now: Any, iteration: int) -> None:
+        holding = [self.calendar.holds(change.window, now, iteration) for change in self._changes]
+        in_force: tuple[bool, ...] | None = tuple(holding)
+        if not isinstance(now, int):
+            # Senders on both sides of a change share no conditions worth keeping.
+            agree = all(np.all(holds) or not np.any(holds) for holds in holding)
+            in_force = tuple(bool(np.all(holds)) for holds in holding) if agree else None
+        if in_force is not None and in_force == self._in_force:
+            return
+        values = self._base
+        for change, holds in zip(self._changes, holding):
+            if np.any(holds):
+                values = overridden(values, change.links[self._span] & holds, change.values)
+        self.bad = self.bad
+        self._in_force, self._conditions = in_force, self._conditions_of(values)
+
+    def _conditions_of(self, values: dict[str, Array]) -> Conditions:
+        if any(len(each) != 1 for each in values.values()):
+            return Conditions(values, self._setup.retry)
+        signature = b"".join(map(np.ndarray.tobytes, values.values()))
+        if signature not in self._shared:
+            self._shared[signature] = Conditions(values, self._setup.retry)
+        return self._shared[signature]
+
+    def _draw(self) -> _Block:
+        conditions = self._conditions
+        rows = min(self._most_rows, max(32, 2 * self.sequence))
+        if not conditions.random or self._in_force is None:
+            rows = 1
+        keys = address(self._keys, self.sequence + np.arange(rows)[:, None])
+        self._bad = self.bad
+        fates = draw_fates(keys, conditions, self._bad, self._reliable)
+        self._block = _Block(self.sequence, fates, conditions.retry if self._reliable else None)
+        return self._block

@@ -1,0 +1,55 @@
+"""Round figures for kinds of network, one way. They are typical values, not measurements."""
+
+PROFILES: dict[str, dict[str, str | float]] = {
+    "lan": {
+        "description": "switched gigabit Ethernet",
+        "latency": "100us",
+        "jitter": "20us",
+        "distribution": "normal",
+        "loss": 0,
+        "bandwidth": "1Gbit",
+    },
+    "wan": {
+        "description": "data centres on one continent",
+        "latency": "30ms",
+        "jitter": "3ms",
+        "distribution": "log-normal",
+        "loss": "0.1%",
+        "bandwidth": "100Mbit",
+    },
+    "wifi": {
+        "description": "a shared access point, with short fades",
+        "latency": "4ms",
+        "jitter": "3ms",
+        "distribution": "log-normal",
+        "loss": "1%",
+        "burst": 3,
+        "bandwidth": "50Mbit",
+    },
+    "lte": {
+        "description": "a 4G uplink",
+        "latency": "35ms",
+        "jitter": "15ms",
+        "distribution": "log-normal",
+        "loss": "0.5%",
+        "burst": 2,
+        "bandwidth": "10Mbit",
+    },
+    "satellite": {
+        "description": "one geostationary hop",
+        "latency": "300ms",
+        "jitter": "15ms",
+        "distribution": "normal",
+        "loss": "1%",
+        "burst": 5,
+        "bandwidth": "5Mbit",
+    },
+    "lora": {
+        "description": "LoRa at spreading factor 7 and 125 kHz, with no duty-cycle limit",
+        "latency": "50ms",
+        "jitter": "20ms",
+        "distribution": "uniform",
+        "loss": "10%",
+        "bandwidth": "5.47kbit",
+    },
+}

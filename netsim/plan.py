@@ -1,0 +1,302 @@
+"""Works out what a scenario would run, and refuses what cannot, before any agent starts."""
+
+import dataclasses
+import inspect
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, get_type_hints
+
+import numpy as np
+import psutil
+from pydantic import ConfigDict, TypeAdapter, ValidationError
+
+from netsim import registry
+from netsim.arrays import Array
+from netsim.errors import ScenarioError, suggest
+from netsim.method import Constants, Method
+from netsim.network.laws import LAW_NUMBER
+from netsim.problem import Problem, build_problem
+from netsim.scenario.compile import make_setup
+from netsim.scenario.conditions import link_conditions
+from netsim.scenario.schema import MethodSettings, Scenario, Stop
+from netsim.scenario.timeline import TimelineBuilder
+from netsim.setup import Setup
+from netsim.topology.build import build_graph
+from netsim.topology.graph import Graph
+
+TARGETS = ("suboptimality", "distance", "consensus_error", "stationary_gap", "test_accuracy")
+BUDGETS = ("iterations", "rounds", "epochs", "time", "wall_time")
+MOST_WORKERS = 1000
+_WARNING = "Warning: "
+
+
+@dataclass
+class Plan:
+    #: With its defaults resolved.
+    scenario: Scenario
+    graph: Graph
+    problem: Problem
+    method: Method
+    setup: Setup
+    #: Holds the timeline, and takes a script's additions to it.
+    events: TimelineBuilder
+    script: Callable[..., Any] | None
+    engine: str
+    engine_reason: str
+    workers: int
+    notes: list[str]
+    warnings: list[str]
+    memory_bytes: int
+
+    @property
+    def constants(self) -> Constants:
+        return self.setup.constants
+
+    @property
+    def method_name(self) -> str:
+        return vars(type(self.method)).get("name") or type(self.method).__name__
+
+    def make_method(self) -> Method:
+        return type(self.method)(**parameters_of(self.method))
+
+    def x0_of(self, agent: int) -> Array:
+        x0 = self.problem.x0
+        return x0 if x0.ndim == 1 else x0[agent]
+
+
+def parameters_of(method: Any) -> dict[str, Any]:
+    fields = dataclasses.fields(method) if dataclasses.is_dataclass(method) else ()
+    return {field.name: getattr(method, field.name) for field in fields if field.init}
+
+
+def make_plan(scenario: Scenario) -> Plan:
+    scenario = scenario.model_copy(update={"stop": _with_a_budget(scenario.stop)})
+    method = _build_method(scenario.method)
+    graph = build_graph(scenario.topology, scenario.seed, uniform_weights=method.needs_weights == "uniform")
+    traces: list[Array] = []
+    conditions = link_conditions(scenario.network, graph, traces)
+    events = TimelineBuilder(graph, scenario.sync, method.uses_rounds, scenario.seed, traces)
+    events.add_all(scenario.events)
+    problem = build_problem(
+        scenario.problem, graph.agents, scenario.seed, scenario.stop.stationary_gap is not None
+    )
+    setup = make_setup(scenario, graph, problem, method, conditions, events.timeline)
+    _check_method(method, scenario, setup)
+    _check_targets(scenario.stop, problem)
+
+    remarks = [*graph.notes, *problem.notes, *_remarks(scenario, setup)]
+    if setup.constants.missing >= 1:
+        # No choice of parameters helps, and the run is there to show that.
+        setup.constants = replace(setup.constants, missing=0.0)
+    remarks += _configure(method, setup.constants)
+    engine, reason = _choose_engine(scenario, setup, method)
+    workers = _count_workers(scenario, engine, graph.agents)
+    name = type(scenario.method.name) if isinstance(scenario.method.name, Method) else scenario.method.name
+    chosen = {key: value for key, value in parameters_of(method).items() if value is not None}
+    resolved: dict[str, Any] = {
+        "method": MethodSettings.model_construct(name=name, **chosen),
+        "topology": scenario.topology.model_copy(update=graph.resolved),
+    }
+    if not method.uses_rounds:
+        resolved["measure"] = scenario.measure.model_copy(update={"interval": setup.measure_interval})
+    return Plan(
+        scenario.model_copy(update=resolved),
+        graph,
+        problem,
+        method,
+        setup,
+        events,
+        _load_script(scenario.script),
+        engine,
+        reason,
+        workers,
+        [remark for remark in remarks if not remark.startswith(_WARNING)],
+        [remark.removeprefix(_WARNING) for remark in remarks if remark.startswith(_WARNING)],
+        _check_memory(method, setup, problem, engine, workers),
+    )
+
+
+def _with_a_budget(stop: Stop) -> Stop:
+    if any(getattr(stop, budget) is not None for budget in BUDGETS):
+        return stop
+    has_target = any(getattr(stop, target) is not None for target in TARGETS)
+    return stop.model_copy(update={"iterations": 100_000 if has_target else 1000})
+
+
+def _build_method(settings: MethodSettings) -> Method:
+    given, named = dict(settings.model_extra or {}), settings.name
+    if isinstance(named, Method):
+        given, named = parameters_of(named) | given, type(named)
+    if not isinstance(named, str | type):
+        raise ScenarioError(f'method.name: {named!r} is not a name. Give one such as "mudag".')
+    kind = registry.find("methods", named, "method.name")
+    if not (isinstance(kind, type) and issubclass(kind, Method)):
+        raise ScenarioError(f"method.name: {named} is not a subclass of netsim.Method.")
+    fields = {f.name: f for f in dataclasses.fields(kind) if f.init} if dataclasses.is_dataclass(kind) else {}
+    for key, value in given.items():
+        if key not in fields:
+            hint = (
+                suggest(key, fields) if fields else "It has none; parameters are the fields of a @dataclass."
+            )
+            raise ScenarioError(f"method.{key}: {kind.name or kind.__name__} has no such parameter. {hint}")
+        try:
+            given[key] = _validator(kind, key).validate_python(value)
+        except ValidationError as error:
+            expected = " or ".join(each["msg"].removeprefix("Input should be ") for each in error.errors())
+            raise ScenarioError(f"method.{key}: {value!r} should be {expected}.") from None
+    try:
+        return kind(**given)
+    except Exception as error:
+        raise ScenarioError(f"method: {registry.users_traceback(error)}") from error
+
+
+def _validator(kind: type, field: str) -> TypeAdapter[Any]:
+    annotation = get_type_hints(kind, include_extras=True)[field]
+    return TypeAdapter(annotation, config=ConfigDict(arbitrary_types_allowed=True, allow_inf_nan=False))
+
+
+def _configure(method: Method, constants: Constants) -> list[str]:
+    try:
+        return list(method.configure(constants) or [])
+    except ScenarioError:
+        raise
+    except Exception as error:
+        raise ScenarioError(f"method: configure failed.\n{registry.users_traceback(error)}") from error
+
+
+def _check_method(method: Method, scenario: Scenario, setup: Setup) -> None:
+    name, constants, timeline = method.name or type(method).__name__, setup.constants, setup.timeline
+    if constants.l1 and not method.proximal:
+        others = ", ".join(
+            key for key, kind in registry.known("methods").items() if getattr(kind, "proximal", 0)
+        )
+        raise ScenarioError(f"problem.l1: {name} has no proximal step. Set l1 = 0, or use one of: {others}.")
+    if method.needs_weights == "psd" and constants.lambda_min < 0:
+        raise ScenarioError(
+            f"topology.weights: {name} needs W without negative eigenvalues, but its smallest is "
+            f'{constants.lambda_min:.3g}. Use weights = "laplacian".'
+        )
+    if (setup.deadline or setup.staleness) and setup.on_missing not in method.policies:
+        key = "sync.deadline" if setup.deadline else "sync.barrier"
+        if not method.policies:
+            raise ScenarioError(f"{key}: {name} needs every message in its round. Leave {key} out.")
+        raise ScenarioError(
+            f"sync.on_missing: {name} cannot run under {setup.on_missing!r}. "
+            f"Leave {key} out, or choose from: {', '.join(method.policies)}."
+        )
+    leaves = any(downtime.leaves for downtime in timeline.downtimes)
+    changes_graph = timeline.rewirings or len(timeline.joins) or leaves
+    if method.uses_rounds and changes_graph and (method.needs_weights == "uniform" or not method.policies):
+        raise ScenarioError(
+            f"events: {name} needs the same graph in every round. Use `down` or `crash` events."
+        )
+    if setup.checkpoint_every and setup.checkpoint_every % setup.measure_every:
+        raise ScenarioError(
+            f"measure.checkpoint: it must be a multiple of measure.every, {setup.measure_every}."
+        )
+
+
+def _check_targets(stop: Stop, problem: Problem) -> None:
+    for target, known, lack in (
+        ("suboptimality", problem.optimum, "no known optimum"),
+        ("distance", problem.minimizer, "no known, unique minimizer"),
+        ("test_accuracy", problem.test, "no test data"),
+    ):
+        if getattr(stop, target) is not None and known is None:
+            raise ScenarioError(
+                f"stop.{target}: this problem has {lack}. Use stop.stationary_gap or a budget."
+            )
+
+
+def _remarks(scenario: Scenario, setup: Setup) -> list[str]:
+    remarks, sync, compute, values = [], scenario.sync, setup.compute, setup.conditions
+    if not setup.uses_rounds and (sync.deadline or sync.barrier != "neighbors"):
+        remarks.append("This method has no rounds, so [sync] does not apply, and nothing is sent again.")
+    if setup.staleness and setup.on_missing == "reconcile":
+        remarks.append(
+            f"Flows may come {setup.staleness} rounds late, so W's weights are divided by {setup.staleness + 1}."
+        )
+    if setup.deadline and setup.constants.missing > 0.75:
+        remarks.append(
+            f"{_WARNING}About {setup.constants.missing:.0%} of messages will be lost or miss sync.deadline."
+        )
+    clipped = np.isin(values["law"], [LAW_NUMBER[law] for law in ("uniform", "normal", "exponential")])
+    if (clipped & (values["jitter"] > values["latency"])).any():
+        remarks.append(
+            f"{_WARNING}network.jitter exceeds the latency. Delays stop at 0, so their mean is higher."
+        )
+    if setup.uneven_compute and setup.uses_rounds and not compute.gradient:
+        raise ScenarioError(
+            'compute.gradient: slow agents need computing to cost time. Give it, such as "1ms".'
+        )
+    return remarks
+
+
+def why_not_array(scenario: Scenario, setup: Setup, method: Method) -> str:
+    """What keeps `array` from running this exactly, if anything."""
+    timeline = setup.timeline
+    obstacles = (
+        (not method.uses_rounds, "the method has no rounds"),
+        (not method.rowwise, "the method does not declare rowwise = True"),
+        (scenario.script, "a script may change faults while messages are under way"),
+        (timeline.downtimes or len(timeline.joins), "agents crash, leave or join"),
+        (setup.staleness, "under the stale barrier agents are in different rounds"),
+        (setup.deadline and setup.uneven_compute, "with a deadline, slow agents may skip iterations"),
+        (setup.keeps_flows, "links that go down for good are given up agent by agent"),
+        (setup.trace, "a trace needs an event for each message"),
+    )
+    return next((reason for applies, reason in obstacles if applies), "")
+
+
+def _choose_engine(scenario: Scenario, setup: Setup, method: Method) -> tuple[str, str]:
+    if scenario.engine in ("zmq", "discrete"):
+        return scenario.engine, ""
+    obstacle = why_not_array(scenario, setup, method)
+    if obstacle and scenario.engine == "array":
+        raise ScenarioError(f'engine: "array" cannot run this exactly: {obstacle}. Use "sim" or "discrete".')
+    return ("discrete", obstacle) if obstacle else ("array", "")
+
+
+def _count_workers(scenario: Scenario, engine: str, agents: int) -> int:
+    if engine != "zmq":
+        return 1
+    workers = agents if scenario.workers == "per-agent" else min(scenario.workers, agents)
+    if workers > MOST_WORKERS:
+        raise ScenarioError(
+            f"workers: {workers:,} processes are past the limit of {MOST_WORKERS:,}. Give fewer."
+        )
+    return workers
+
+
+def _load_script(script: Any) -> Callable[..., Any] | None:
+    if script is None:
+        return None
+    function = (
+        registry.load_reference(script, "script") if isinstance(script, str) and ":" in script else script
+    )
+    if not inspect.iscoroutinefunction(function):
+        raise ScenarioError(f'script: {script!r} is not an async function. Name one as "file.py:function".')
+    return function
+
+
+def _check_memory(method: Method, setup: Setup, problem: Problem, engine: str, workers: int) -> int:
+    constants, links, features = setup.constants, len(setup.source), problem.everyone.features
+    vector = constants.dimension * problem.dtype.itemsize
+    state = method.memory(constants) * problem.dtype.itemsize + 4 * vector
+    remembered = 0.0
+    if setup.keeps_flows or (setup.deadline and setup.on_missing == "last"):
+        remembered = 2.0
+    elif setup.deadline:
+        remembered = 2 * constants.missing
+    data = 3 * features.size * (features.dtype.itemsize + 4 * hasattr(features, "nnz"))
+    overhead = {"array": 0, "discrete": 12_000, "zmq": 12_000}[engine] * setup.agents + 300 * links
+    processes = 100 * 2**20 + (workers * 30 * 2**20 if engine == "zmq" else 0)
+    needed = math.ceil(setup.agents * state + remembered * links * vector + data + overhead + processes)
+    if needed > (installed := psutil.virtual_memory().total):
+        advice = method.memory_advice if setup.agents * state > needed / 2 else ""
+        raise ScenarioError(
+            f"This run needs about {needed / 2**30:,.1f} GB of memory, and the machine has {installed / 2**30:.1f} GB. "
+            + (advice or "Use fewer topology.agents or workers, a sparser graph, or a smaller model.")
+        )
+    return needed
