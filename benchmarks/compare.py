@@ -46,7 +46,7 @@ class Target:
 class Comparison:
     workload: Workload
     contenders: dict[str, Contender]
-    """The first is the unit of the ratios. Iteration counts give each about a second."""
+    """The first is the unit of the ratios. Iteration counts give each a second or two."""
     targets: list[Target]
 
 
@@ -90,7 +90,7 @@ COMPARISONS = {
         W16,
         {
             LOOP: Loop(numpy_loops.plain, 1000),
-            DISROPT: Peer("disropt", 300),
+            DISROPT: Peer("disropt", 500),
             PER_AGENT: Netsim("zmq", 1000, workers="per-agent"),
         },
         [Target(PER_AGENT, DISROPT, 2), Target(PER_AGENT, DISROPT, 3)],
@@ -99,8 +99,8 @@ COMPARISONS = {
         W5,
         {
             LOOP: Loop(numpy_loops.plain, 40),
-            DISROPT: Peer("disropt", 40),
-            TWO_WORKERS: Netsim("zmq", 100, workers=2),
+            DISROPT: Peer("disropt", 100),
+            TWO_WORKERS: Netsim("zmq", 200, workers=2),
         },
         [Target(TWO_WORKERS, DISROPT, 1), Target(TWO_WORKERS, DISROPT, 2)],
     ),

@@ -91,8 +91,9 @@ class Netsim:
         if not workload.vector_length:
             return job, self._timed(workload, self.iterations)
         # Measuring long vectors is dear, so a short run, which measures as often, is subtracted.
+        # It is the faster of two, since a slow one would flatter netsim.
         lead_in = 2
-        short = self._timed(workload, lead_in)
+        short = min((self._timed(workload, lead_in) for _ in range(2)), key=lambda timed: timed.seconds)
         long = self._timed(workload, lead_in + self.iterations)
         return replace(job, x0=short.x), Timed(long.seconds - short.seconds, long.x)
 

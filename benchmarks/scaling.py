@@ -54,6 +54,10 @@ def run(engine: str, agents: int, rounds: int) -> Run:
     return Run(engine, agents, summary["rounds"], seconds, summary["wall_seconds"], megabytes)
 
 
+def median_run(engine: str, agents: int, rounds: int) -> Run:
+    return sorted((run(engine, agents, rounds) for _ in range(3)), key=lambda each: each.round_seconds)[1]
+
+
 def growth_targets(base: Run, wider: Run, longer: Run) -> list[list[str]]:
     ratios = [
         ("10x the agents", "time in rounds", wider.round_seconds / base.round_seconds, TENFOLD_LIMIT),
@@ -72,8 +76,8 @@ def growth_targets(base: Run, wider: Run, longer: Run) -> list[list[str]]:
 
 def main() -> None:
     argparse.ArgumentParser(description=__doc__).parse_args()
-    array = [run("array", 10_000, 100), run("array", 100_000, 100), run("array", 10_000, 1000)]
-    discrete = [run("discrete", 1000, 100), run("discrete", 10_000, 100), run("discrete", 1000, 1000)]
+    array = [median_run("array", *size) for size in [(10_000, 100), (100_000, 100), (10_000, 1000)]]
+    discrete = [run("discrete", *size) for size in [(1000, 100), (10_000, 100), (1000, 1000)]]
     print_table(
         ["engine", "agents", "rounds", "s, launch to exit", "s in rounds", "peak MB"],
         (each.row() for each in array + discrete),
