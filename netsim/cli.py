@@ -196,7 +196,9 @@ def sweep(
     source: Annotated[
         str, typer.Argument(metavar="SWEEP", help="A sweep file, or a name from `netsim list`.")
     ],
-    out: Out = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Default: runs/NAME. Runs it holds are kept.")
+    ] = None,
     jobs: Annotated[int | None, typer.Option(metavar="N", min=1, help="How many runs go at once.")] = None,
     scheduler: Annotated[
         str | None, typer.Option(metavar="ADDRESS", help="A Dask scheduler to run on.")

@@ -59,8 +59,8 @@ def link_figure(
     figure, axes = plots.new_axes()
     known = values[np.isfinite(values)]
     low, high = (float(known.min()), float(known.max())) if len(known) else (0.0, 0.0)
-    # The palest part of the map would vanish on white.
-    colours = ListedColormap(colormaps["viridis"](np.linspace(0, 0.9, 64)))
+    # Darker is worse. The palest part of the map would vanish on white.
+    colours = ListedColormap(colormaps["viridis_r"](np.linspace(0.15, 1, 64)))
     scale = ScalarMappable(Normalize(0, high or 1), colours)
     if places is None:
         _matrix(axes, agents, details, values, scale)
@@ -70,8 +70,9 @@ def link_figure(
         f"{number(high)}{unit} on every link" if low == high else f"{number(low)} to {number(high)}{unit}"
     )
     figure.text(0.45, 0.95, f"{name}: {spread}", ha="center")
-    bar = figure.colorbar(scale, figure.add_axes((0.86, 0.15, 0.022, 0.72)), ticks=MaxNLocator(4))
-    bar.set_label(f"{name} ({unit.strip()})")
+    if low < high:
+        bar = figure.colorbar(scale, figure.add_axes((0.86, 0.15, 0.022, 0.72)), ticks=MaxNLocator(4))
+        bar.set_label(f"{name} ({unit.strip()})")
     return figure
 
 
@@ -143,7 +144,7 @@ def time_figure(computing: Array, waiting: Array) -> Figure:
         axes.vlines(edges[1:-1], 0, total.max(), color="white", linewidth=1)
     axes.set_xlim(edges[0], edges[-1])
     axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
-    axes.yaxis.set_major_locator(MaxNLocator(5))
+    axes.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
     place = {"loc": "lower right", "bbox_to_anchor": (1, 0.98), "ncols": 2, "borderaxespad": 0}
     plots.legend(axes, [work, idle], ["Computing", "Waiting"], **place)
     return figure

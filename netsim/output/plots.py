@@ -112,7 +112,7 @@ def line_figure(
     else:
         whole = all(np.array_equal(curve.x, np.round(curve.x)) for curve in curves)
         axes.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10], integer=whole))
-        if any(np.nanmax(curve.x, initial=0) >= 1e5 for curve in curves):
+        if any(np.nanmax(curve.x, initial=0) >= 1e4 for curve in curves):
             axes.xaxis.set_major_formatter(EngFormatter(sep=""))
 
     lines = []

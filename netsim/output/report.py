@@ -158,7 +158,7 @@ def _faults(faults: list[dict[str, Any]]) -> Iterator[Html]:
 def _agreement(run: StoredRun, show: Show) -> Iterator[Html]:
     captions = {
         "consensus_error": "The root mean square distance of the agents from their mean.",
-        "drift": "How far the sum that the method must conserve has moved. Rounding alone keeps it tiny.",
+        "drift": "How far the sum that the method must conserve has moved. Near 1e-15 it is only rounding.",
     }
     for column, caption in captions.items():
         if measured(run.metrics, column):
@@ -186,7 +186,7 @@ def _network(run: StoredRun, show: Show) -> Iterator[Html]:
                 yield show(figure, f"graph-{name.lower()}", caption)
     computing, waiting = (details.get(f"{use}_seconds", np.empty(0)) for use in ("computing", "waiting"))
     if (total := np.nansum(computing) + np.nansum(waiting)) > 0:
-        caption = f"The agents spent {np.nansum(waiting) / total:.0%} of their time waiting."
+        caption = f"The agents spent {np.nansum(waiting) / total:.1%} of their time waiting."
         yield show(network_plots.time_figure(computing, waiting), "time", caption)
 
 

@@ -115,11 +115,11 @@ def key_figures(summary: dict[str, Any]) -> dict[str, str]:
             for fate, n in messages.items()
             if n and "sent" not in fate
         ]
-        resent = f", {number(messages['resent'])} of them again" if messages.get("resent") else ""
+        resent = f", {number(messages['resent'])} resent" if messages.get("resent") else ""
         figures["Sent"] = f"{count(messages['sent'], 'message')} ({size(summary.get('bytes'))}){resent}"
         figures["Of those"] = ", ".join(fates)
     if (late := summary.get("lateness")) and late.get("p50_ms") is not None:
         figures["Behind schedule"] = (
-            f"{number(late['p50_ms'], 2)} ms median, {number(late['p99_ms'], 2)} ms at the 99th percentile"
+            f"{number(late['p50_ms'], 2)} ms median, {number(late['p99_ms'], 2)} ms p99"
         )
     return figures

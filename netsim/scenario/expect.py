@@ -14,12 +14,12 @@ _MESSAGES = "sent delivered lost late resent corrupted duplicates dropped cut di
 #: The figures that are words, and the words they can be. None allows any.
 WORDS = {"status": get_args(Status), "engine": ("zmq", "discrete", "array"), "method": None}
 NUMBERS = (
-    *("agents", "workers", "iterations", "rounds", "gradients", "bytes"),
+    *("agents", "workers", "iterations", "rounds", "gradients", "bytes", "unaccounted_messages"),
     *("objective", "optimum", "suboptimality", "consensus_error", "distance", "stationary_gap", "drift"),
     *("train_accuracy", "test_accuracy", "survivors_suboptimality"),
     *("network_seconds", "wall_seconds", "setup_seconds"),
     *(f"messages.{name}" for name in _MESSAGES.split()),
-    *(f"lateness.{name}" for name in ("p50_ms", "p99_ms", "max_ms", "within_1ms")),
+    *(f"lateness.{name}" for name in ("p50_ms", "p99_ms", "max_ms", "within_1ms", "host_share")),
     *(f"survivors.{name}" for name in ("agents", "optimum", "suboptimality")),
 )
 _COMPARISONS: dict[str, Callable[[Any, Any], bool]] = {

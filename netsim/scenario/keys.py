@@ -54,8 +54,9 @@ def as_table(value: Any, section: type[Section] | None) -> Any:
     """A copy in dicts and lists with keys in the schema's spelling. Data and graphs are not copied."""
     if isinstance(value, Section):
         given = {
-            name: held if section_in(field.annotation) else value.model_dump(include={name})[name]
-            for name, field in type(value).model_fields.items()
+            # Durations and rates are held as plain numbers, and dumped with their units.
+            name: value.model_dump(include={name})[name] if isinstance(held, int | float) else held
+            for name in type(value).model_fields
             if (held := getattr(value, name)) is not None
             and (name in value.model_fields_set or isinstance(held, Section | list | dict))
         }

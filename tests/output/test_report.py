@@ -70,7 +70,7 @@ def test_the_page_stands_alone_opens_with_the_verdict_and_keeps_text_as_text(tmp
         "Bytes sent",
         "Network time",
     ]
-    order += [r"$\oops$", "Loss: 0 to 20%", "Delay: 20 ms on every link", "75% of their time waiting"]
+    order += [r"$\oops$", "Loss: 0 to 20%", "Delay: 20 ms on every link", "75.0% of their time waiting"]
     places = [page.text.index(phrase) for phrase in order]
     assert places == sorted(places)
     assert page.text.count(HOSTILE) == 4
