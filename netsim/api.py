@@ -112,7 +112,8 @@ def _run(source: Source, options: Options, cancel: threading.Event) -> Result:
             folder = files.claim(
                 folder, short_name(locate(source)) if isinstance(source, str | Path) else "run"
             )
-            files.write_text(folder / "scenario.toml", stored_text(plan.scenario, folder))
+            with files.staging(folder) as scratch:
+                files.write_text(scratch / "scenario.toml", stored_text(plan.scenario, scratch))
         return run_plan(plan, folder, cancel, began, options.get("progress", False))
 
 

@@ -2,6 +2,7 @@
 
 import io
 import json
+import os
 import signal
 import sys
 from collections.abc import Iterator
@@ -56,10 +57,23 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, and nothing el
 
 
 @contextmanager
+def _prints_to_stderr() -> Iterator[None]:
+    """Moves the descriptor too, since workers inherit it."""
+    stdout = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    finally:
+        os.dup2(stdout, 1)
+        os.close(stdout)
+
+
+@contextmanager
 def guarded(as_json: bool = False) -> Iterator[None]:
     """Ends with one message and exit code 2 on bad input. Under --json, others' prints go to stderr."""
     try:
-        with redirect_stdout(sys.stderr) if as_json else nullcontext():
+        with _prints_to_stderr() if as_json else nullcontext():
             yield
     except ScenarioError as error:
         typer.echo(f"{typer.style('Error:', 'red', bold=True)} {error}", err=True)

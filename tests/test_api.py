@@ -116,6 +116,13 @@ def test_another_runs_folder_is_left_alone(tmp_path):
     assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("summary.json", "mine")]
 
 
+def test_a_users_file_is_not_overwritten_by_stored_data(tmp_path):
+    (tmp_path / "x0.npy").write_text("mine")
+    with pytest.raises(netsim.ScenarioError, match=r"already holds x0\.npy"):
+        netsim.run(SMALL, out=tmp_path, set={"problem.x0": np.ones(3)})
+    assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("x0.npy", "mine")]
+
+
 def test_runs_that_start_together_never_share_a_folder(tmp_path):
     with ThreadPoolExecutor(8) as pool:
         assert len(set(pool.map(lambda _: claim(None, "same"), range(16)))) == 16

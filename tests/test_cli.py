@@ -27,6 +27,17 @@ name = "mudag"
 [stop]
 suboptimality = 1e-9
 """
+LOUD = """\
+import netsim
+
+class Loud(netsim.Method):
+    async def start(self, agent):
+        print("not JSON", flush=True)
+        self.x = agent.x0
+
+    async def iterate(self, agent):
+        await agent.mix(x=self.x)
+"""
 
 
 @pytest.fixture(autouse=True)
@@ -89,12 +100,14 @@ def test_a_missed_expectation_fails_a_converged_run():
     assert "Not as expected: iterations is" in result.stdout
 
 
-def test_sigterm_interrupts_the_run_and_keeps_its_results():
+def test_sigterm_gives_an_interrupted_summary_as_pure_json():
     endless = ["--set", "stop={iterations=1000000000}", "--set", "network.latency=1ms"]
-    arguments = [sys.executable, "-m", "netsim", "run", "mine.toml", "--json", *endless]
+    Path("loud.py").write_text(LOUD)
+    loud = ["--set", "method.name=loud.py:Loud", "--workers", "2"]
+    arguments = [sys.executable, "-m", "netsim", "run", "mine.toml", "--json", *endless, *loud]
     with subprocess.Popen(arguments, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
         try:
-            next(line for line in process.stderr if line.startswith("iteration"))
+            next(line for line in process.stderr if "iteration 0" in line)
             process.send_signal(signal.SIGTERM)
             printed, _ = process.communicate(timeout=30)
         finally:

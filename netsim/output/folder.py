@@ -8,10 +8,11 @@ import platform
 import sys
 import time
 from array import array
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, TextIO
 from zipfile import BadZipFile
 
@@ -23,7 +24,15 @@ from netsim.errors import ScenarioError
 from netsim.outcome import Row
 
 FORMAT = 1
-RUN_FILES = ("metrics.csv", "scenario.toml", "summary.json", "x.npy", "details.npz", "report.html")
+RUN_FILES = (
+    "metrics.csv",
+    "scenario.toml",
+    "summary.json",
+    "x.npy",
+    "details.npz",
+    "report.html",
+    "trace.json",
+)
 #: The columns of a run that ended before its first measurement.
 _BASIC_COLUMNS = (
     *("iteration", "rounds", "gradients", "network_seconds", "wall_seconds"),
@@ -31,11 +40,11 @@ _BASIC_COLUMNS = (
 )
 
 
-def refuse_if_taken(folder: Path) -> None:
-    for name in RUN_FILES:
+def refuse_if_taken(folder: Path, names: Iterable[str] = RUN_FILES) -> None:
+    for name in names:
         if os.path.lexists(folder / name):
             raise ScenarioError(
-                f"{folder} already holds {name}, and a run never overwrites another. Name a new folder."
+                f"{folder} already holds {name}, and a run never overwrites a file. Name a new folder."
             )
 
 
@@ -71,6 +80,21 @@ def claim(folder: Path | None, name: str) -> Path:
         refuse_if_taken(folder)
         raise _unwritable(folder, error) from None
     return folder
+
+
+@contextmanager
+def staging(folder: Path) -> Iterator[Path]:
+    """A place for a claimed folder's first files. They move in together, or the claim is given up."""
+    try:
+        with TemporaryDirectory(prefix=".", dir=folder) as scratch:
+            yield Path(scratch)
+            names = os.listdir(scratch)
+            refuse_if_taken(folder, names)
+            for name in names:
+                Path(scratch, name).rename(folder / name)
+    except BaseException:
+        (folder / "metrics.csv").unlink()
+        raise
 
 
 def _unwritable(folder: Path, error: OSError) -> ScenarioError:

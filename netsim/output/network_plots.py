@@ -71,7 +71,9 @@ def link_figure(
     )
     figure.text(0.45, 0.95, f"{name}: {spread}", ha="center")
     if low < high:
-        bar = figure.colorbar(scale, figure.add_axes((0.86, 0.15, 0.022, 0.72)), ticks=MaxNLocator(4))
+        bar = figure.colorbar(
+            scale, figure.add_axes((0.86, 0.15, 0.022, 0.72)), ticks=MaxNLocator(4, steps=[1, 2, 5, 10])
+        )
         bar.set_label(f"{name} ({unit.strip()})")
     return figure
 
@@ -143,7 +145,7 @@ def time_figure(computing: Array, waiting: Array) -> Figure:
     if agents <= 64:
         axes.vlines(edges[1:-1], 0, total.max(), color="white", linewidth=1)
     axes.set_xlim(edges[0], edges[-1])
-    axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
+    axes.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10], integer=True, min_n_ticks=1))
     axes.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
     place = {"loc": "lower right", "bbox_to_anchor": (1, 0.98), "ncols": 2, "borderaxespad": 0}
     plots.legend(axes, [work, idle], ["Computing", "Waiting"], **place)

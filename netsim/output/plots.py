@@ -167,7 +167,11 @@ def _shade(axes: Axes, windows: Sequence[Window]) -> None:
         return
     spans = [(window.start, window.end - window.start) for window in windows]
     across = axes.get_xaxis_transform()
-    axes.broken_barh(spans, (0, 1), transform=across, color=COLOURS[4], alpha=0.2, linewidth=0.8, zorder=0.6)
+    # Many faults overlap, and must not add up to a solid colour.
+    alpha = max(0.04, min(0.2, 2 / len(spans)))
+    axes.broken_barh(
+        spans, (0, 1), transform=across, color=COLOURS[4], alpha=alpha, linewidth=0.8, zorder=0.6
+    )
     if len(windows) <= 10:
         for middle, together in itertools.groupby(windows, lambda window: (window.start + window.end) / 2):
             label = ",".join(window.label for window in together)

@@ -11,6 +11,7 @@ from netsim.errors import ScenarioError, suggest
 from netsim.scenario.schema import Status
 
 _MESSAGES = "sent delivered lost late resent corrupted duplicates dropped cut discarded in_flight"
+_SURVIVORS = "agents objective optimum suboptimality consensus_error distance"
 #: The figures that are words, and the words they can be. None allows any.
 WORDS = {"status": get_args(Status), "engine": ("zmq", "discrete", "array"), "method": None}
 NUMBERS = (
@@ -20,7 +21,7 @@ NUMBERS = (
     *("network_seconds", "wall_seconds", "setup_seconds"),
     *(f"messages.{name}" for name in _MESSAGES.split()),
     *(f"lateness.{name}" for name in ("p50_ms", "p99_ms", "max_ms", "within_1ms", "host_share")),
-    *(f"survivors.{name}" for name in ("agents", "optimum", "suboptimality")),
+    *(f"survivors.{name}" for name in _SURVIVORS.split()),
 )
 _COMPARISONS: dict[str, Callable[[Any, Any], bool]] = {
     "<=": operator.le,
