@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from statistics import median
 
 import numpy as np
+import psutil
 from threadpoolctl import threadpool_limits
 
 import numpy_loops
@@ -154,6 +155,10 @@ def main() -> None:
         parser.error(f"there is no comparison {min(unknown)}. Choose from {', '.join(COMPARISONS)}")
     if arguments.repeats < 1:
         parser.error("--repeats must be at least 1")
+
+    # MPI ranks that yield lose their turn to any other work, so a busy machine flatters netsim.
+    if (busy := psutil.cpu_percent(interval=1)) > 10:
+        print(f"The cores are already {busy:.0f}% busy, so these ratios will mislead.", file=sys.stderr)
 
     for name in arguments.names or COMPARISONS:
         comparison, chosen = COMPARISONS[name], {}
