@@ -34,7 +34,11 @@ def number(value: Any, digits: int = 3) -> str:
         return "unknown"
     if not isinstance(value, int | float):
         return str(value)
-    if math.isfinite(value) and abs(value) < 1e12 and (value == round(value) or abs(value) >= 10**digits):
+    if (
+        math.isfinite(value)
+        and abs(value) < 1e12
+        and (value == round(value) or 10**digits <= abs(value) < 1e6)
+    ):
         return f"{round(value):,}"
     return f"{value:.{digits}g}"
 
