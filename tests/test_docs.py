@@ -6,9 +6,10 @@ Each page runs in an empty folder, its fenced blocks in order:
   named `test_...` that take no arguments are called.
 - A `toml` block with `[topology]`, `[problem]` and `[method]` is run on the `sim` engine and must exit
   with 0. One with only some of a scenario's keys is a fragment: it is checked against the schema, and
-  a file that it names need not exist. Any other, such as a sweep, is only parsed.
+  a file that it names need not exist. Any other is only parsed.
 - A block whose first line is a comment with just a file name, such as `# my_method.py`, is saved under
-  that name for later blocks. A Python file is then compiled but not executed.
+  that name for later blocks. A Python file is then compiled but not executed, and a
+  `*.sweep.toml` is checked but not run.
 - In a block that opens with `sh run`, each line that starts with `netsim` is run and must exit with 0,
   or with N if it ends in `# exits with N`.
 - A block that opens with `python no-run` or `toml no-run` is only parsed. Use that for an excerpt, or
@@ -33,6 +34,7 @@ import pytest
 
 import netsim
 from netsim.scenario.load import load_scenario
+from netsim.sweep.grid import load_sweep
 
 ROOT = Path(__file__).parents[1]
 FENCE = re.compile(r"^( *)```([^\n`]*)\n(.*?)^\1```$", re.MULTILINE | re.DOTALL)
@@ -92,7 +94,9 @@ def run_python(text, place, names):
 
 
 def run_toml(table, file):
-    if table.keys() >= AROUND_A_FRAGMENT.keys():
+    if file and file.name.endswith(".sweep.toml"):
+        load_sweep(file, {})
+    elif table.keys() >= AROUND_A_FRAGMENT.keys():
         result = netsim.run(file or table, engine="sim", out=False)
         assert result.exit_code == 0, (result.summary["message"], result.summary["expect"])
     elif table.keys() & netsim.Scenario.model_fields and "base" not in table:

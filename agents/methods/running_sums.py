@@ -1,0 +1,142 @@
+"""Methods that push mass along the links, and lose none of it with a message.
+
+An agent sends the total of all the shares it has ever given a neighbour. Whichever message next arrives
+makes up for those that did not. An agent that restarts with nothing sends a total of 0 again, so its
+neighbours hand back what it gave them, and it takes all their totals afresh: that loses nothing either.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import ClassVar, Literal
+
+import numpy as np
+
+import netsim
+from netsim_agents.parameters import Stepped
+from netsim_agents.unreliable import WAITS_FOR_EVERYONE, news, nothing_heard, tracking_step
+
+#: A weight below this share of the total given is mostly the totals' rounding error.
+_LEAST_WEIGHT = 1e-9
+
+
+class RunningSums(netsim.Method):
+    """Keeps `mass`, the total `given` to each out-neighbour, and the total `taken` from each in-neighbour."""
+
+    rowwise: ClassVar[bool] = False
+    uses_rounds: ClassVar[bool] = False
+    needs_weights: ClassVar[Literal["uniform"]] = "uniform"
+
+    def memory(self, constants: netsim.Constants) -> int:
+        return math.ceil((8 + 2 * constants.mean_degree) * constants.dimension)
+
+    def hold(self, agent: netsim.Agent, mass: netsim.Array) -> None:
+        # Shares are differences of ever larger totals, which float32 would soon round away.
+        self.mass = mass.astype(np.float64)
+        self.given = np.zeros(mass.shape)
+        self.taken = np.zeros((len(agent.in_neighbors), mass.shape[1]))
+        self.heard = nothing_heard(agent)
+
+    def take(self, sender: int, total: netsim.Array) -> None:
+        self.mass = self.mass + (total - self.taken[sender])
+        self.taken[sender] = total[0]
+
+    def give(self, agent: netsim.Agent) -> None:
+        """Split the mass evenly between the agent and its out-neighbours."""
+        degree = len(agent.out_neighbors)
+        given = self.given + self.mass / (1 + degree)
+        # Exactly what the total gained leaves, so that rounding makes no mass.
+        self.mass, self.given = self.mass - degree * (given - self.given), given
+
+    def own_mass(self, agent: netsim.Agent) -> netsim.Array:
+        """What the agent itself put in. Over all agents: the mass held plus the mass under way."""
+        return np.asarray(self.mass + len(agent.out_neighbors) * self.given - self.taken.sum(axis=0))
+
+
+@dataclass
+class PushSum(RunningSums):
+    """Averaging without rounds, over links that may be one-way and lossy.
+
+        u = (own value, 1);    u+ = C u;    x = u's first d entries over its last
+
+    C has columns of 1/(1 + out-degree), and shares travel as running sums. Hadjicostis, Vaidya and
+    Dominguez-Garcia, IEEE TAC 2016.
+    """
+
+    name: ClassVar[str] = "push-sum"
+    conserves: ClassVar[str] = "the mass held and under way"
+
+    def configure(self, constants: netsim.Constants) -> list[str]:
+        if not math.isclose(constants.L_local, constants.mu_local, rel_tol=1e-6):
+            raise netsim.ScenarioError(
+                'method.name: "push-sum" only averages. Set problem.objective = "average", with the same l2 '
+                'for every agent, or choose a method that optimizes, such as "asy-sonata".'
+            )
+        return []
+
+    def advice(self, constants: netsim.Constants) -> str:
+        return f"push-sum has no parameter to change. {WAITS_FOR_EVERYONE}"
+
+    async def start(self, agent: netsim.Agent) -> None:
+        x0 = agent.x0
+        self.x = x0 - agent.gradient(x0) / agent.L_local
+        self.value = np.append(self.x, [[1.0]], axis=1)
+        self.hold(agent, self.value)
+
+    async def iterate(self, agent: netsim.Agent) -> None:
+        arrived = news(agent, self.heard)
+        for sender, values in arrived.items():
+            self.take(sender, values["given"])
+        if (weight := self.mass[0, -1]) > _LEAST_WEIGHT * (1 + abs(self.given[0, -1])):
+            self.x = self.mass[:, :-1] / weight
+        # An agent that hears nothing keeps its mass, or its weight would shrink to nothing.
+        if arrived:
+            self.give(agent)
+        agent.send(given=self.given)
+
+    def conserved(self, agent: netsim.Agent) -> netsim.Array:
+        return np.asarray(self.own_mass(agent) - self.value)
+
+
+@dataclass
+class AsySonata(RunningSums, Stepped):
+    """Gradient tracking without rounds: exact under loss, delay, one-way links and unequal speeds.
+
+        v = x - a z;    x+ = the mean of v and of each in-neighbour's last v
+        z+ = (z + the shares that arrived + g(x+) - g(x))/(1 + out-degree)
+
+    from z = g(x). Each out-neighbour is sent v, and a share z+ as a running sum. Tian, Sun and Scutari,
+    IEEE TAC 2020.
+    """
+
+    name: ClassVar[str] = "asy-sonata"
+    conserves: ClassVar[str] = "the tracked gradient"
+
+    def default_step(self, constants: netsim.Constants) -> tuple[float, str]:
+        return tracking_step(constants)
+
+    def advice(self, constants: netsim.Constants) -> str:
+        return (
+            f"{super().advice(constants)} Keep compute.tick no shorter than the links' delay: values many "
+            f"iterations old narrow the stable range. {WAITS_FOR_EVERYONE}"
+        )
+
+    async def start(self, agent: netsim.Agent) -> None:
+        self.x = self.v = agent.x0
+        self.g = agent.gradient(self.x)
+        self.hold(agent, self.g)
+        self.theirs = np.repeat(self.x, len(agent.in_neighbors), axis=0)
+
+    async def iterate(self, agent: netsim.Agent) -> None:
+        # The last iteration's result leaves now, once its gradient has taken its time.
+        agent.send(v=self.v, given=self.given)
+        self.v = self.x - (self.a * self.mass).astype(self.x.dtype, copy=False)
+        for sender, values in news(agent, self.heard).items():
+            self.theirs[sender] = values["v"][0]
+            self.take(sender, values["given"])
+        self.x = (self.v + self.theirs.sum(axis=0)) / (1 + agent.in_degree)
+        g = agent.gradient(self.x)
+        self.mass, self.g = self.mass + g - self.g, g
+        self.give(agent)
+
+    def conserved(self, agent: netsim.Agent) -> netsim.Array:
+        return self.own_mass(agent) - self.g
