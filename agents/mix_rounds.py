@@ -1,5 +1,6 @@
 """Choosing K: the fewest rounds that bring W's spectrum into the range that a method tolerates."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import islice
@@ -30,10 +31,13 @@ def _spans(constants: netsim.Constants, name: MixerName) -> Iterator[Span]:
     broken = 1 - (1 - constants.missing) ** 2
     stays_broken = max(broken, 1 - 1 / constants.burst)
     mixer = mixer_for(constants, name, 1)
-    spectrum = sample_interval(min(constants.lambda_min, constants.lambda2), constants.lambda2)
-    for before, p in enumerate(mixer.responses(spectrum + broken * (1 - spectrum))):
-        # An agent whose only link is broken throughout is not mixed at all.
-        yield Span(float(p.min()), max(float(p.max()), broken * stays_broken**before))
+    # Loss draws every eigenvalue towards 1, but a call may as well lose nothing.
+    spectrum = sample_interval(constants.lambda_min, constants.lambda2 + broken * (1 - constants.lambda2))
+    for rounds, p in enumerate(mixer.responses(spectrum), 1):
+        # However well the graph mixes, links that keep failing leave this much, in root mean square.
+        noise = math.sqrt(broken**rounds)
+        in_a_burst = math.sqrt(broken * stays_broken ** (rounds - 1))
+        yield Span(min(float(p.min()), -noise), max(float(p.max()), noise, in_a_burst))
 
 
 def _shifted(rounds: int, left: Span, target: Span, shift: float | None) -> Choice:
