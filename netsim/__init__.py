@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from netsim.objective import Evaluation as Evaluation
     from netsim.objective import Objective as Objective
     from netsim.objective import Shards as Shards
+    from netsim.resuming import resume as resume
     from netsim.scenario.schema import Scenario as Scenario
     from netsim.script import Script as Script
 
@@ -39,6 +40,7 @@ _HOMES = {
     "ScenarioError": "errors",
     "Script": "script",
     "Shards": "objective",
+    "resume": "resuming",
     "run": "api",
     "run_async": "api",
 }

@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable
-from dataclasses import asdict
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -31,13 +30,6 @@ class Message(NamedTuple):
 class Agent(ABC):
     """One agent on `zmq` and `discrete`, and all of them on `array`: a row of each array apiece."""
 
-    L_global: float
-    mu_global: float
-    L_local: float
-    mu_local: float
-    lambda2: float
-    lambda_min: float
-
     #: The iteration under way, from 1; 0 during `start`. It jumps when an agent has fallen behind.
     iteration = 0
     #: Of shape (agents held, 1).
@@ -51,12 +43,14 @@ class Agent(ABC):
         self.ids = ids
         self.objective = objective
         self.constants = constants
-        for name, value in asdict(constants).items():
-            setattr(self, name, value)
+        self.L_global, self.mu_global = constants.L_global, constants.mu_global
+        self.L_local, self.mu_local = constants.L_local, constants.mu_local
+        self.lambda2, self.lambda_min = constants.lambda2, constants.lambda_min
         self.gradients = 0.0
         self.draws = 0
         self._x0 = x0
         self._seed = seed
+        self._batches: dict[int, tuple[int, Any, Any]] = {}
         self._shard_rows = np.diff(objective.shards.offsets)[:, None]
 
     @property
@@ -83,17 +77,20 @@ class Agent(ABC):
 
     def sample(self, size: int) -> Batch:
         """Draw `size` local rows, with replacement. The same on every engine."""
-        keys = self._next_keys(Stream.MINIBATCH)
-        rows = (uniform(keys[:, None], np.arange(size)) * self._shard_rows).astype(np.intp)
-        return Batch(rows, keys)
+        self.draws += 1
+        first, keys, rows = self._batches.get(size, (0, (), ()))
+        if not 0 <= self.draws - first < len(keys):
+            # A draw depends only on its number, so the coming ones can be made together.
+            first, ahead = self.draws, max(1, min(64, 2**14 // (size * len(self.ids))))
+            keys = address(self._seed, Stream.MINIBATCH, self.ids, first + np.arange(ahead)[:, None])
+            rows = (uniform(keys[:, :, None], np.arange(size)) * self._shard_rows).astype(np.intp)
+            self._batches[size] = first, keys, rows
+        return Batch(rows[self.draws - first], keys[self.draws - first])
 
     def random(self, size: int) -> Array:
         """Uniform draws in (0, 1), of shape (agents held, size). The same on every engine."""
-        return uniform(self._next_keys(Stream.METHOD)[:, None], np.arange(size))
-
-    def _next_keys(self, stream: Stream) -> Array:
         self.draws += 1
-        return address(self._seed, stream, self.ids, self.draws)
+        return uniform(address(self._seed, Stream.METHOD, self.ids, self.draws)[:, None], np.arange(size))
 
     def mix(self, size: int | None = None, /, **channels: Array) -> Awaitable[Any]:
         """One round: W times each array. One array gives an array, several a list in the same order.

@@ -104,7 +104,7 @@ def _run(source: Source, options: Options, cancel: threading.Event) -> Result:
     folder = Path(out).expanduser() if out else None
     if folder:
         files.refuse_if_taken(folder)
-    with one_thread():
+    with one_thread(), ExitStack() as stack:
         plan = prepare(source, options)
         if out is not False:
             from netsim.scenario.store import stored_text
@@ -112,16 +112,25 @@ def _run(source: Source, options: Options, cancel: threading.Event) -> Result:
             folder = files.claim(
                 folder, short_name(locate(source)) if isinstance(source, str | Path) else "run"
             )
+            stack.enter_context(files.held(folder))
             with files.staging(folder) as scratch:
                 files.write_text(scratch / "scenario.toml", stored_text(plan.scenario, scratch))
         return run_plan(plan, folder, cancel, began, options.get("progress", False))
 
 
 def run_plan(
-    plan: Plan, folder: Path | None, cancel: threading.Event, began: float, progress: bool
+    plan: Plan,
+    folder: Path | None,
+    cancel: threading.Event,
+    began: float,
+    progress: bool,
+    earlier: Array | None = None,
 ) -> Result:
-    """Execute a plan, and store what comes of it in a folder that is already claimed."""
-    metrics = files.Metrics(folder)
+    """Execute a plan, and store what comes of it in a folder that is already claimed.
+
+    `earlier` has the measurements that a resumed run keeps.
+    """
+    metrics = files.Metrics(folder, earlier)
     listeners: list[Callable[[Row], None]] = [metrics.add]
 
     def on_row(row: Row) -> None:

@@ -53,6 +53,7 @@ Assignments = Annotated[
 Out = Annotated[
     Path | None, typer.Option(metavar="DIR", help="Where to write. Default: a new folder in runs/.")
 ]
+Quiet = Annotated[bool, typer.Option("--quiet", "-q", help="Show no progress.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, and nothing else, on standard output.")]
 
 
@@ -142,7 +143,7 @@ def run(
     workers: Workers = None,
     assignments: Assignments = None,
     out: Out = None,
-    quiet: Annotated[bool, typer.Option("--quiet", "-q", help="Show no progress.")] = False,
+    quiet: Quiet = False,
     as_json: AsJson = False,
 ) -> None:
     """Run a scenario, and write its results and report to a folder.
@@ -155,6 +156,19 @@ def run(
         result = netsim.run(
             scenario, out=out, engine=engine, workers=workers, set=changes, progress=not quiet
         )
+    close(result, as_json)
+
+
+@app.command()
+def resume(
+    folder: Annotated[Path, typer.Argument(metavar="RUN", help="The folder of a run that was cut short.")],
+    assignments: Assignments = None,
+    quiet: Quiet = False,
+    as_json: AsJson = False,
+) -> None:
+    """Go on with a run from its last checkpoint. --set may change [stop] and workers."""
+    with guarded(as_json):
+        result = netsim.resume(folder, set=overrides(assignments), progress=not quiet)
     close(result, as_json)
 
 

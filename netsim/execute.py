@@ -24,7 +24,7 @@ def execute(
     plan: Plan, on_row: Callable[[Row], None], cancel: threading.Event, folder: Path | None, began: float
 ) -> Outcome:
     """`began` is `time.perf_counter()` at the start of set-up. Setting `cancel` interrupts the run."""
-    observer = Observer(plan, on_row, cancel, began)
+    observer = Observer(plan, on_row, cancel, folder, began)
     trace = Trace(folder / "trace.json", plan.setup) if folder and plan.setup.trace else None
     plan.setup.trace = trace is not None
     try:
@@ -40,4 +40,5 @@ def execute(
             trace.close()
     if trace and trace.events > MOST_EVENTS:
         observer.warnings.append(f"trace.json holds only the first {MOST_EVENTS:,} events.")
+    observer.checkpoints.finish(observer.status)
     return observer.outcome()

@@ -30,6 +30,7 @@ class Constants:
     mean_degree: float
     missing: float = 0.0  # the expected share of a round's messages that are not used
     burst: float = 1.0  # the mean run of consecutive missing messages on a link
+    row_slopes: int = 0  # how many numbers stand for one row's gradient in a linear model; else 0
     staleness: int = 0  # how many rounds old a value may be when it is used
 
 

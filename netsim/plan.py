@@ -13,6 +13,7 @@ from pydantic import ConfigDict, TypeAdapter, ValidationError
 
 from netsim import registry
 from netsim.arrays import Array
+from netsim.checkpoint import Checkpoint
 from netsim.errors import ScenarioError, suggest
 from netsim.method import Constants, Method
 from netsim.network.laws import LAW_NUMBER
@@ -48,6 +49,8 @@ class Plan:
     notes: list[str]
     warnings: list[str]
     memory_bytes: int
+    #: What the run goes on from.
+    checkpoint: Checkpoint | None = None
 
     @property
     def constants(self) -> Constants:
@@ -60,9 +63,10 @@ class Plan:
     def make_method(self) -> Method:
         return type(self.method)(**parameters_of(self.method))
 
-    def x0_of(self, agent: int) -> Array:
+    def start_of(self, agent: int) -> tuple[Array, bytes | None]:
+        """An agent's starting point, and its state if the run is resumed."""
         x0 = self.problem.x0
-        return x0 if x0.ndim == 1 else x0[agent]
+        return x0 if x0.ndim == 1 else x0[agent], self.checkpoint.states[agent] if self.checkpoint else None
 
 
 def parameters_of(method: Any) -> dict[str, Any]:
@@ -191,7 +195,7 @@ def _check_method(method: Method, scenario: Scenario, setup: Setup) -> None:
         raise ScenarioError(
             f"events: {name} needs the same graph in every round. Use `down` or `crash` events."
         )
-    if setup.checkpoint_every and setup.checkpoint_every % setup.measure_every:
+    if (scenario.measure.checkpoint or 0) % setup.measure_every:
         raise ScenarioError(
             f"measure.checkpoint: it must be a multiple of measure.every, {setup.measure_every}."
         )

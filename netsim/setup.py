@@ -52,7 +52,6 @@ class Setup:
     measure_every: int
     measure_interval: int
     trace: bool
-    checkpoint_every: int | None
 
     @property
     def agents(self) -> int:

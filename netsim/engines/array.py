@@ -9,6 +9,7 @@ from netsim.agent import Agent
 from netsim.arrays import Array
 from netsim.engines.array_mixing import POLICIES, Channel, MixingMatrix
 from netsim.engines.reports import AgentFailure, Wait
+from netsim.engines.state import load_agent, save_agent
 from netsim.method import Method, checked_iterate
 from netsim.network.compute import ComputeClock
 from netsim.network.links import Links
@@ -43,8 +44,9 @@ class Everyone(Agent):
         self.compute = ComputeClock(setup, ids)
         self._presence = Presence(setup, np.arange(len(setup.source))) if Presence.varies(setup) else None
         self._matrices: dict[np.dtype[Any], MixingMatrix] = {}
-        self.channels: dict[tuple[str, ...], tuple[Layout, Channel]] = {}
-        self.clocks = np.zeros(setup.agents, np.int64)
+        self.channels: dict[tuple[str, ...], Channel] = {}
+        #: Each agent's clock.
+        self.resumed = np.zeros(setup.agents, np.int64)
         self.computing = np.zeros(setup.agents, np.int64)
         self.key = self.rounds = 0
         self.billed = 0.0
@@ -52,27 +54,26 @@ class Everyone(Agent):
     def pay_for_computing(self) -> None:
         gradients, self.billed = self.gradients - self.billed, self.gradients
         if gradients and self.setup.compute.gradient:
-            duration = self.compute.duration(gradients, self.clocks, self.iteration)
-            self.clocks, self.computing = self.clocks + duration, self.computing + duration
+            duration = self.compute.duration(gradients, self.resumed, self.iteration)
+            self.resumed, self.computing = self.resumed + duration, self.computing + duration
 
     def wait_for_everyone(self) -> None:
-        self.clocks = np.full_like(self.clocks, self.clocks.max() + self.setup.barrier_latency)
+        self.resumed = np.full_like(self.resumed, self.resumed.max() + self.setup.barrier_latency)
 
-    def add_channel(self, layout: Layout) -> tuple[Layout, Channel]:
+    def add_channel(self, layout: Layout) -> Channel:
         setup = self.setup
         policy = setup.on_missing if setup.deadline else "self"
         if policy in ("last", "reconcile"):
             check_companions(layout.names, self.channels)
         if layout.dtype not in self._matrices:
             self._matrices[layout.dtype] = MixingMatrix(setup, layout.dtype)
-        self.channels[layout.names] = layout, POLICIES[policy](setup, self._matrices[layout.dtype])
+        self.channels[layout.names] = POLICIES[policy](layout, setup, self._matrices[layout.dtype])
         return self.channels[layout.names]
 
     async def _round(self, channels: dict[str, Array], own: int, size: int | None) -> Any:
         self.pay_for_computing()
-        layout, channel = self.channels.get(tuple(channels)) or self.add_channel(
-            layout_of(channels, [len(self.ids)])
-        )
+        channel = self.channels.get(tuple(channels)) or self.add_channel(layout_of(channels, [len(self.ids)]))
+        layout = channel.layout
         self.key += 1
         self.rounds += 1
         if self.rounds % 16 == 0 and not self._observer.running():
@@ -93,19 +94,19 @@ class Everyone(Agent):
         setup = self.setup
         if setup.deadline:
             # Agents that compute alike share their slots.
-            delays = self.links.send(int(self.clocks[0]), self.iteration, size, present)
-            self.clocks = self.clocks + setup.deadline
+            delays = self.links.send(int(self.resumed[0]), self.iteration, size, present)
+            self.resumed = self.resumed + setup.deadline
             heard: Array = (delays != GONE) & (delays <= setup.deadline)
             self.tally.delivered += (count := int(np.count_nonzero(heard)))
             return None if count == len(heard) else heard
         if len(setup.source):
-            sent = self.clocks[setup.source]
+            sent = self.resumed[setup.source]
             delays = self.links.send(sent, self.iteration, size, present)
             due = sent + delays if present is None else (sent + delays) * present
             latest = np.maximum.reduceat(due[setup.by_target], setup.first_in[:-1])
             if latest.max() >= NEVER:
                 self._stall(due >= NEVER)
-            self.clocks = np.maximum(self.clocks, latest)
+            self.resumed = np.maximum(self.resumed, latest)
             self.tally.delivered += len(due) if present is None else int(np.count_nonzero(present))
         return present
 
@@ -136,7 +137,7 @@ class Everyone(Agent):
         conserved = method.conserved(self)
         return Point(
             self.iteration,
-            int(self.clocks.max()),
+            int(self.resumed.max()),
             checked_iterate(method, self).copy(),
             conserved,
             list(self.tally.values()),
@@ -172,20 +173,22 @@ def _advance(everyone: Everyone, method: Method, observer: Observer) -> Point:
 
 def run(plan: Plan, observer: Observer, trace: Trace | None) -> None:
     everyone, method = Everyone(plan, observer), plan.make_method()
+    if plan.checkpoint:
+        load_agent(everyone, method, plan.checkpoint.states[0])
     observer.begin()
     point = None
     while not observer.status:
         try:
-            if point is None:
+            if point is None and not plan.checkpoint:
                 _finish(method.start(everyone))
                 everyone.pay_for_computing()
-                point = everyone.point(method)
-            else:
-                point = _advance(everyone, method, observer)
+            point = everyone.point(method) if point is None else _advance(everyone, method, observer)
         except _Over:
             break
         except (Exception, SystemExit) as error:
             where = f"The agents, all in one array, failed in iteration {everyone.iteration}."
             raise AgentFailure(f"{where}\n{users_traceback(error)}") from error
+        if observer.checkpoints.is_due(point.iteration):
+            observer.checkpoints.add(0, point.iteration, save_agent(everyone, method))
         observer.measure(point)
     observer.audit(0)

@@ -6,6 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from netsim.arrays import Array
+from netsim.rounds.letter import Layout
 from netsim.setup import Setup
 
 #: BLAS beats a sparse product while the matrix has no more than this many cells for each weight.
@@ -47,8 +48,8 @@ class MixingMatrix:
 class Channel:
     """The `self` policy. `heard` and `present` are masks over the links; None stands for all."""
 
-    def __init__(self, setup: Setup, matrix: MixingMatrix) -> None:
-        self.setup, self.matrix = setup, matrix
+    def __init__(self, layout: Layout, setup: Setup, matrix: MixingMatrix) -> None:
+        self.layout, self.setup, self.matrix = layout, setup, matrix
 
     def combine(self, x: Array, own: int, heard: Array | None, present: Array | None) -> Array:
         return self.matrix.times(x, own, None if heard is None else self.setup.weight * heard)
@@ -61,7 +62,10 @@ class Channel:
         return np.asarray(scatter @ rows)
 
     def save(self) -> dict[str, Array]:
-        return {name: value.copy() for name, value in vars(self).items() if isinstance(value, np.ndarray)}
+        return {name: value for name, value in vars(self).items() if isinstance(value, np.ndarray)}
+
+    def load(self, state: dict[str, Array]) -> None:
+        vars(self).update(state)
 
 
 class Zero(Channel):
@@ -77,8 +81,8 @@ class Last(Channel):
 
     previous: Array | None = None
 
-    def __init__(self, setup: Setup, matrix: MixingMatrix) -> None:
-        super().__init__(setup, matrix)
+    def __init__(self, layout: Layout, setup: Setup, matrix: MixingMatrix) -> None:
+        super().__init__(layout, setup, matrix)
         self.fresh = np.zeros(len(setup.source), bool)
         self.stale = np.zeros(0, np.intp)
 
@@ -104,8 +108,8 @@ class Reconcile(Channel):
 
     flows: Array | None = None
 
-    def __init__(self, setup: Setup, matrix: MixingMatrix) -> None:
-        super().__init__(setup, matrix)
+    def __init__(self, layout: Layout, setup: Setup, matrix: MixingMatrix) -> None:
+        super().__init__(layout, setup, matrix)
         self.lone = np.zeros(0, np.intp)
 
     def combine(self, x: Array, own: int, heard: Array | None, present: Array | None) -> Array:

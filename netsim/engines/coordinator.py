@@ -25,21 +25,37 @@ class Hosts(Protocol):
 
     def change_timeline(self, timeline: Timeline) -> None: ...
 
+    def checkpoint(self, every: int | None) -> None: ...
+
 
 class Coordinator:
     def __init__(self, plan: Plan, observer: Observer, hosts: Hosts, trace: Trace | None) -> None:
         self._observer, self._hosts = observer, hosts
-        self._assembler = Assembler(plan.setup, plan.problem.dtype)
+        first = plan.checkpoint.iteration if plan.checkpoint else 0
+        self._assembler = Assembler(plan.setup, plan.problem.dtype, first)
+        self._checkpoint_every: int | None = None
         self._barrier = Barrier(plan.setup.agents, plan.setup.barrier_latency, hosts.release)
         self.script = ScriptRunner(plan, observer, hosts) if plan.script else None
         self._handlers: dict[str, Callable[..., None]] = {
             "snapshot": self._snapshot,
             "standing": self._standing,
+            "checkpoint": observer.checkpoints.add,
             "arrive": self._barrier.arrive,
             "passed": lambda agent, key: self._barrier.passed(agent, key, 0),
         }
         if trace:
             self._handlers |= {"trace_round": trace.round, "trace_sends": trace.sends}
+
+    def start(self) -> None:
+        """Call it before any agent has done an iteration."""
+        self._arrange_checkpoints()
+        if self.script:
+            self.script.start()
+
+    def _arrange_checkpoints(self) -> None:
+        if self._checkpoint_every != self._observer.checkpoints.every:
+            self._checkpoint_every = self._observer.checkpoints.every
+            self._hosts.checkpoint(self._checkpoint_every)
 
     def report(self, kind: str, *details: Any) -> None:
         self._handlers[kind](*details)
@@ -60,5 +76,6 @@ class Coordinator:
             if self._observer.status:
                 return
             row = self._observer.measure(point)
+            self._arrange_checkpoints()
             if self.script and not self._observer.status:
                 self.script.measured(row)

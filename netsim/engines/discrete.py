@@ -1,11 +1,12 @@
 """The `discrete` engine: a coroutine an agent, on a virtual clock that jumps from event to event."""
 
+from contextlib import closing
 from heapq import heappop
 
 import numpy as np
 
 from netsim.engines.coordinator import Coordinator
-from netsim.engines.host import Host
+from netsim.engines.host import Host, few_collections
 from netsim.observer.observer import Observer
 from netsim.observer.trace import Trace
 from netsim.plan import Plan
@@ -19,15 +20,14 @@ def run(plan: Plan, observer: Observer, trace: Trace | None) -> None:
     host = Host(plan.setup, lambda: now, lambda *report: coordinator.report(*report))
     coordinator = Coordinator(plan, observer, host, trace)
     problem = plan.problem
-    try:
+    with closing(host), few_collections():
         agents = range(plan.setup.agents)
         host.populate(
-            ((k, problem.objective(np.array([k])), plan.x0_of(k)) for k in agents), plan.make_method
+            ((k, problem.objective(np.array([k])), *plan.start_of(k)) for k in agents), plan.make_method
         )
         observer.begin()
         host.start()
-        if coordinator.script:
-            coordinator.script.start()
+        coordinator.start()
         agenda, fire = host.agenda, host.fire
         while agenda and observer.running():
             for _ in range(_STRIDE):
@@ -40,5 +40,3 @@ def run(plan: Plan, observer: Observer, trace: Trace | None) -> None:
         if not observer.status:
             observer.stall(host.waits())
         observer.audit(host.unaccounted())
-    finally:
-        host.close()

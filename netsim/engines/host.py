@@ -5,8 +5,10 @@ Things due at the same time go in a fixed order: the timeline and samples as the
 then agents by their round, then by their number.
 """
 
+import gc
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from heapq import heappush
 from itertools import count
@@ -31,6 +33,19 @@ from netsim.units import NEVER
 
 #: In the agenda, in place of a round: the entry is a timer's. Samples at time 0 wait for `start`.
 _TIMER, _AFTER_START = -1, 1
+#: An agent's number, objective, starting point, and state from a checkpoint.
+Share = tuple[int, Objective, Array, bytes | None]
+
+
+@contextmanager
+def few_collections() -> Iterator[None]:
+    """Letters form no cycles, and each full collection walks every agent, so it would grow as their square."""
+    thresholds = gc.get_threshold()
+    gc.set_threshold(50_000)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*thresholds)
 
 
 class Host:
@@ -48,17 +63,18 @@ class Host:
         self.shared_conditions: dict[Any, Conditions] = {}
         #: Letters that failed their checksum here.
         self.damaged = 0
+        self.checkpoint_every: int | None = None
         self._timers: dict[int, Callable[[], None]] = {}
         self._timer_numbers = count(setup.agents)
         self._routes: list[Any] = [None] * len(setup.source)
         self._timeline = setup.timeline
 
-    def populate(
-        self, agents: Iterable[tuple[int, Objective, Array]], make_method: Callable[[], Method]
-    ) -> None:
-        for number, objective, x0 in agents:
+    def populate(self, shares: Iterable[Share], make_method: Callable[[], Method]) -> None:
+        for number, objective, x0, state in shares:
             node = Node(self, number, objective, x0)
             self.lives[number] = Life(node, make_method)
+            if state:
+                self.lives[number].restore(state)
             accept = node.inbox.accept
             for place, link in enumerate(node.in_links.tolist()):
                 self._routes[link] = accept, place
@@ -142,6 +158,9 @@ class Host:
             if life := self.lives.get(agent):
                 life.node.gathered = value
                 life.node.wake_at(time)
+
+    def checkpoint(self, every: int | None) -> None:
+        self.checkpoint_every = every
 
     def _follow(self, timeline: Timeline) -> None:
         self._timeline = timeline

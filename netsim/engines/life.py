@@ -12,6 +12,7 @@ import numpy as np
 
 from netsim.engines.node import Node
 from netsim.engines.reports import Snapshot, Standing, Wait
+from netsim.engines.state import load_agent, save_agent
 from netsim.method import Method, checked_iterate
 from netsim.network.tally import HEADER_BYTES
 from netsim.network.timeline import Calendar, Downtime, Timeline
@@ -79,7 +80,7 @@ class Life:
             await self.method.start(node)
             self.started = True
             await node.pay_for_computing()
-            self._measure()
+        self._measure()
         if len(setup.timeline.joins):
             self._skip_to(int(setup.timeline.joins[node.number]))
         while node.iteration < budget:
@@ -118,7 +119,16 @@ class Life:
         self._next_point = min(
             setup.iterations, (node.iteration // setup.measure_every + 1) * setup.measure_every
         )
+        if (every := self._host.checkpoint_every) and node.iteration and node.iteration % every == 0:
+            self._host.report("checkpoint", node.number, node.iteration, save_agent(node, self.method))
         self._host.report("snapshot", self.snapshot(node.iteration))
+
+    def restore(self, state: bytes) -> None:
+        node, tally = self.node, self.node.tally
+        load_agent(node, self.method, state)
+        self.started, node.key = True, last_key(node.iteration)
+        # The letters of earlier iterations are all settled.
+        node.inbox.rejected = tally.sent - tally.lost - tally.dropped - tally.cut - tally.delivered
 
     def snapshot(self, point: int) -> Snapshot:
         node, tally = self.node, self.node.tally

@@ -96,6 +96,15 @@ class Links:
     def bad(self, state: Array) -> None:
         self._bad, self._block = state, None
 
+    def save(self) -> list[Any]:
+        queues = self._queues and [self._queues.uplink_free, self._queues.link_free, self._queues.trace_used]
+        return [self.sequence, self.bad, self.last_due, self.calendar.ends, queues]
+
+    def load(self, state: list[Any]) -> None:
+        self.sequence, self.bad, self.last_due, self.calendar.ends, queues = state
+        if queues:
+            self.queues.uplink_free, self.queues.link_free, self.queues.trace_used = queues
+
     def send(self, now: Any, iteration: int, size: int, present: Array | None = None) -> Array:
         """The delay of a message on each link, or GONE. `now` is one time, or one a link.
 

@@ -26,7 +26,7 @@ def diagnose(plan: Plan, history: History, status: str, messages: dict[str, int]
         findings += _shortfall(plan, history, messages, explained=bool(findings))
     if history.gone:
         findings.append(
-            f"Agents gone for good: {name_some(history.gone)}. Their data has left the problem, "
+            f"Gone for good: agent {name_some(history.gone)}. That data has left the problem, "
             "so the figures under `survivors` are the ones to judge by."
         )
     return findings
@@ -45,7 +45,7 @@ def _stall(plan: Plan) -> Iterator[str]:
     if crashed := sorted(
         {down.agent for down in timeline.downtimes if down.window.endless and not down.leaves}
     ):
-        yield f"Agents that crashed and never restart: {name_some(crashed)}. Use `until` or `leave`{or_deadline}"
+        yield f"Agent {name_some(crashed)} crashed and never restarts. Use `until` or `leave`{or_deadline}"
     conditions = Conditions(setup.conditions, setup.retry)
     if (np.maximum(conditions.loss, conditions.corrupt) >= 1).any():
         yield f"Some links lose every message, however often it is sent. Lower their loss{or_deadline}"

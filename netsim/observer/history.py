@@ -1,7 +1,7 @@
 """A bounded record of how the error and the drift went, and whether that amounts to divergence."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -41,7 +41,27 @@ class History:
     @property
     def samples(self) -> list[Sample]:
         """Evenly thinned, and ending with the last."""
-        return self._kept if not self.last or self._kept[-1] is self.last else [*self._kept, self.last]
+        return (
+            self._kept
+            if not self.last or self._kept[-1].iteration == self.last.iteration
+            else [*self._kept, self.last]
+        )
+
+    def save(self) -> list[Any]:
+        return [
+            list(self._kept),
+            list(self._high),
+            self.last,
+            self.drift_since,
+            self._stride,
+            self._count,
+            self._scale,
+        ]
+
+    def load(self, state: list[Any]) -> None:
+        kept, high, last, since, self._stride, self._count, self._scale = state
+        self._kept, self._high = [Sample(*each) for each in kept], [Sample(*each) for each in high]
+        self.last, self.drift_since = Sample(*last), since and Sample(*since)
 
     def add(self, row: Row, figures: Row, point: Point) -> None:
         """`figures` are the survivors', if any agent is gone."""

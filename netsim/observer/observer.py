@@ -4,11 +4,13 @@ import math
 import threading
 import time
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from netsim.arrays import Array
+from netsim.checkpoint import Checkpointer
 from netsim.engines.reports import Wait
 from netsim.errors import ScenarioError, name_some
 from netsim.method import Method
@@ -28,7 +30,12 @@ _PATIENCE = 1000
 
 class Observer:
     def __init__(
-        self, plan: Plan, on_row: Callable[[Row], None], cancel: threading.Event, began: float
+        self,
+        plan: Plan,
+        on_row: Callable[[Row], None],
+        cancel: threading.Event,
+        folder: Path | None,
+        began: float,
     ) -> None:
         self._plan, self._on_row, self._cancel = plan, on_row, cancel
         self._stop = plan.scenario.stop
@@ -45,6 +52,13 @@ class Observer:
         self._survivors_figures: Row = {}
         downtimes = plan.setup.timeline.downtimes
         self._may_lose_agents = plan.script or any(downtime.window.endless for downtime in downtimes)
+        self.checkpoints = Checkpointer(plan, folder, self.warnings)
+        #: Where the clocks of a resumed run start.
+        self.first_clock, self._earlier_seconds = 0, 0.0
+        if plan.checkpoint:
+            saved = plan.checkpoint.observer
+            self.first_clock, self._earlier_seconds = saved["clock"], saved["seconds"]
+            self.history.load(saved["history"])
 
     def begin(self) -> None:
         """Set-up is over."""
@@ -108,7 +122,7 @@ class Observer:
             "rounds": point.rounds,
             "gradients": point.gradients,
             "network_seconds": point.clock / SECOND,
-            "wall_seconds": time.perf_counter() - self._began,
+            "wall_seconds": time.perf_counter() - self._began + self._earlier_seconds,
             "bytes": point.counters[0],
             "messages": point.counters[1],
         }
@@ -126,9 +140,17 @@ class Observer:
                 figures.get("suboptimality", math.nan) if point.gone else math.nan
             )
         self._point, self._row = point, row
+        # A resumed run measures this point again, so the history is saved without it.
+        due = self.checkpoints.is_due(point.iteration)
+        saved = (
+            {"clock": point.clock, "seconds": row["wall_seconds"], "history": self.history.save()}
+            if due
+            else None
+        )
         self.history.add(row, figures, point)
         self._on_row(row)
         self._judge(row, figures, point)
+        self.checkpoints.measured(point.iteration, saved)
         return row
 
     def _measure_survivors(self, point: Point) -> Row:

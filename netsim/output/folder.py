@@ -1,5 +1,6 @@
 """The run folder: claiming one, writing its files, and reading them back."""
 
+import fcntl
 import itertools
 import json
 import math
@@ -32,6 +33,7 @@ RUN_FILES = (
     "details.npz",
     "report.html",
     "trace.json",
+    "checkpoint.msgpack",
 )
 #: The columns of a run that ended before its first measurement.
 _BASIC_COLUMNS = (
@@ -80,6 +82,20 @@ def claim(folder: Path | None, name: str) -> Path:
         refuse_if_taken(folder)
         raise _unwritable(folder, error) from None
     return folder
+
+
+@contextmanager
+def held(folder: Path) -> Iterator[None]:
+    """Keeps a second process from resuming a run that is still going. A kill releases it too."""
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise ScenarioError(f"The run in {folder} is still going. Wait for it, or end it.") from None
+        yield
+    finally:
+        os.close(descriptor)
 
 
 @contextmanager
@@ -141,12 +157,16 @@ def versions() -> dict[str, str]:
 class Metrics:
     """A run's measurements, at 8 bytes a figure, and in metrics.csv as they come if there is a folder."""
 
-    def __init__(self, folder: Path | None) -> None:
+    def __init__(self, folder: Path | None, earlier: Array | None = None) -> None:
         self._columns: tuple[str, ...] = ()
         self._figures = array("d")
         self._file: TextIO | None = None
         if folder:
-            self._file = (folder / "metrics.csv").open("a", buffering=1, encoding="utf-8", newline="")
+            with replacing(folder / "metrics.csv") as partial:
+                self._file = partial.open("w", buffering=1, encoding="utf-8", newline="")
+                if earlier is not None:
+                    for figures in earlier.tolist():
+                        self.add(dict(zip(earlier.dtype.names or (), figures)))
 
     def add(self, row: Row) -> None:
         self._begin(row)

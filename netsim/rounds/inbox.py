@@ -21,12 +21,14 @@ MOST_EARLY_ROUNDS = 64
 class Box:
     """One round's letters, by link."""
 
-    __slots__ = ("count", "dues", "letters")
+    __slots__ = ("count", "dues", "earliest", "letters")
 
     def __init__(self, links: int) -> None:
         self.letters: list[Any] = [None] * links
         self.dues = [0] * links
         self.count = 0
+        #: With slots: a deadline before the end that this round's letters point to.
+        self.earliest = NEVER
 
 
 class Inbox:
@@ -168,25 +170,31 @@ class Slots(RoundInbox):
         box.letters[link] = letter
         box.dues[link] = due
         box.count += 1
-        if due < self._end and (key > self.waiting or letter[1] < self.started):
-            end = max(self.started, due, 0 if key > self.waiting else letter[1] + self.deadline)
-            if end < self._end:
-                self._end = end
-                self.wake(end)
+        if letter[1] < box.earliest:
+            box.earliest = min(box.earliest, max(letter[1], due - self.deadline))
+            if key == self.waiting:
+                self._end_by(box.earliest + self.deadline)
+        if due < self._end and key > self.waiting:
+            self._end_by(due)
+
+    def _end_by(self, time: int) -> None:
+        if (end := max(self.started, time)) < self._end:
+            self._end = end
+            self.wake(end)
 
     def _drop_oldest(self, newcomer: int) -> None:
         oldest = min(key for key in self.boxes if key not in (self.waiting, newcomer))
         self.rejected += self.boxes.pop(oldest).count
 
     def review(self) -> None:
-        started, deadline, waiting = self.started, self.deadline, self.waiting
-        end = started if waiting < self.overheard else started + deadline
-        for key, box in self.boxes.items():
-            if box.count:
-                for letter, due in zip(box.letters, box.dues):
-                    if letter and due < end and (key > waiting or letter[1] < started):
-                        end = min(end, due if key > waiting else max(due, letter[1] + deadline))
-        self._end = max(started, end)
+        box = self.boxes[self.waiting]
+        if self.started < box.earliest:
+            box.earliest = self.started
+        end = self.started if self.waiting < self.overheard else box.earliest + self.deadline
+        if len(self.boxes) > 1:
+            later = [box for key, box in self.boxes.items() if key > self.waiting]
+            end = min([end, *(due for box in later for letter, due in zip(box.letters, box.dues) if letter)])
+        self._end = end if end > self.started else self.started
         self.wake(self._end)
 
     def close(self, now: int) -> tuple[list[Any], int]:

@@ -99,11 +99,9 @@ class Reconcile(Channel):
             self._marks[link] = _NONE, _NONE, self._marks[link][2] + 1
 
     def save(self) -> dict[str, Any]:
-        moved = None if self._moved is None else self._moved.copy()
-        return {"marks": self.marks(), "pending": list(self._pending), "moved": moved, "owed": self._owed}
+        return {"marks": self._marks, "pending": self._pending, "moved": self._moved, "owed": self._owed}
 
     def load(self, state: dict[str, Any]) -> None:
         self._marks = [tuple(marks) for marks in state["marks"]]
         self._pending = [flow and tuple(flow) for flow in state["pending"]]
-        self._moved = None if state["moved"] is None else state["moved"].copy()
-        self._owed = state["owed"]
+        self._moved, self._owed = state["moved"], state["owed"]

@@ -62,6 +62,7 @@ def make_setup(
         mean_degree=len(graph.source) / graph.agents,
         missing=missing,
         burst=burst,
+        row_slopes=problem.row_slopes,
         staleness=staleness,
     )
     wipes_links = (
@@ -103,7 +104,6 @@ def make_setup(
         measure_every=scenario.measure.every,
         measure_interval=scenario.measure.interval or math.ceil(scenario.measure.every * mean_iteration),
         trace=scenario.measure.trace,
-        checkpoint_every=scenario.measure.checkpoint,
     )
 
 

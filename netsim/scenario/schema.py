@@ -57,7 +57,7 @@ class Measure(Section):
     trace: bool = False
     """Write every message to trace.json, for Perfetto."""
     checkpoint: Count | None = None
-    """Iterations between checkpoints, for `netsim resume`."""
+    """Iterations between checkpoints, for `netsim resume`. Default: about one a minute, in a long run."""
 
 
 class Scenario(Section):

@@ -1,5 +1,7 @@
 """Runs a plan on local worker processes, over sockets in a private folder, and leaves nothing behind."""
 
+import io
+import marshal
 import os
 import resource
 import shutil
@@ -11,6 +13,8 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from pathlib import Path
+from types import CodeType
+from typing import Any
 
 import cloudpickle
 
@@ -68,6 +72,14 @@ def _cause_of_death(obituary: int, session: Session) -> str:
     return f"Worker {session.describe(worker)} {how}."
 
 
+class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    def reducer_override(self, value: Any) -> Any:
+        # cloudpickle drops the file's name from code, and a user's traceback needs it.
+        if isinstance(value, CodeType):
+            return marshal.loads, (marshal.dumps(value),)
+        return super().reducer_override(value)
+
+
 def _job(plan: Plan, crowded: bool) -> tuple[bytes, list[str]]:
     """What makes the method and the objective, and the folders that their code may import from.
 
@@ -89,7 +101,8 @@ def _job(plan: Plan, crowded: bool) -> tuple[bytes, list[str]]:
             cloudpickle.register_pickle_by_value(module)
             stack.callback(cloudpickle.unregister_pickle_by_value, module)
         homes = [str(Path(file).parent) for module in modules if (file := getattr(module, "__file__", None))]
-        return cloudpickle.dumps(job), homes
+        _Pickler(pickled := io.BytesIO()).dump(job)
+        return pickled.getvalue(), homes
 
 
 @contextmanager
@@ -120,9 +133,9 @@ def _nursery(plan: Plan, folder: str) -> Iterator[tuple["subprocess.Popen[bytes]
         str(plan.workers),
         str(writer),
     ]
-    # In a session of its own, so that Ctrl-C reaches only the launcher, which then ends the rest.
+    # In a process group of its own, so that Ctrl-C reaches only the launcher, which then ends the rest.
     nursery = subprocess.Popen(
-        command, stdin=subprocess.PIPE, bufsize=0, pass_fds=[writer], env=environment, start_new_session=True
+        command, stdin=subprocess.PIPE, bufsize=0, pass_fds=[writer], env=environment, process_group=0
     )
     assert nursery.stdin
     try:

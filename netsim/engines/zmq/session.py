@@ -66,6 +66,9 @@ class Session:
     def change_timeline(self, timeline: Timeline) -> None:
         self._broadcast("timeline", timeline)
 
+    def checkpoint(self, every: int | None) -> None:
+        self._broadcast("checkpoint", every)
+
     def _broadcast(self, *record: Any) -> None:
         for outlet in self._outlets:
             outlet.send(*record)
@@ -86,7 +89,7 @@ class Session:
         endpoints = [self._endpoints[worker] for worker in self._workers]
         for worker, endpoint in enumerate(endpoints):
             agents = range(self.bounds[worker], self.bounds[worker + 1])
-            shares = [(k, plan.problem.shards(np.array([k])), plan.x0_of(k)) for k in agents]
+            shares = [(k, plan.problem.shards(np.array([k])), *plan.start_of(k)) for k in agents]
             self._outlets.append(Outlet(self._context, endpoint))
             self._outlets[-1].send("job", plan.setup, self.bounds, endpoints, shares)
         return self._await_all(self._ready, 10 * limit, "did not reach their neighbours")
@@ -101,12 +104,11 @@ class Session:
         return not self._abandoned
 
     def run(self) -> None:
-        observer, script = self._observer, self._coordinator.script
+        observer = self._observer
         observer.begin()
-        self._epoch = time.monotonic_ns()
+        self._epoch = time.monotonic_ns() - observer.first_clock
+        self._coordinator.start()
         self._broadcast("go", self._epoch)
-        if script:
-            script.start()
         stalled = False
         while observer.running() and not (stalled := self._is_stalled()):
             while self._timers and self._timers[0][0] <= self.clock():

@@ -24,6 +24,8 @@ def open_context(sockets: int) -> "zmq.Context[zmq.Socket[bytes]]":
     context = zmq.Context()
     context.set(zmq.MAX_SOCKETS, sockets + 16)
     context.setsockopt(zmq.LINGER, 0)
+    # A model's worth of parameters then crosses in a few system calls, not dozens.
+    context.setsockopt(zmq.SNDBUF, 2**22)
     return context
 
 

@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from netsim.engines.host import Host
+from netsim.engines.host import Host, few_collections
 from netsim.engines.reports import AgentFailure
 from netsim.engines.zmq.pace import Lateness
 from netsim.engines.zmq.wire import ATTACHMENT_BYTES, LETTER, Inlet, Outlet, open_context
@@ -62,7 +62,7 @@ class Worker:
         """Returns once the coordinator has had this worker's last report."""
         threading.Thread(target=self._beat, args=(os.getppid(),), daemon=True).start()
         try:
-            with np.errstate(over="ignore", invalid="ignore"):
+            with np.errstate(over="ignore", invalid="ignore"), few_collections():
                 self._shake_hands()
                 self._serve()
             self._close()
@@ -91,7 +91,9 @@ class Worker:
         """Worker w hosts agents bounds[w] up to bounds[w + 1]."""
         host = self._host = Host(setup, lambda: time.monotonic_ns() - self._epoch, self._report)
         host.post, host.tell = self._post, self._tell
-        host.populate(((k, self._make_objective(shards), x0) for k, shards, x0 in agents), self._make_method)
+        host.populate(
+            ((k, self._make_objective(shards), *start) for k, shards, *start in agents), self._make_method
+        )
         self._home = np.repeat(np.arange(len(endpoints)), np.diff(bounds))
         nodes = [life.node for life in host.lives.values()]
         for peer in sorted(
@@ -125,6 +127,9 @@ class Worker:
     def _on_timeline(self, timeline: Timeline) -> None:
         self._changed_at = self._host.clock()
         self._host.change_timeline(timeline)
+
+    def _on_checkpoint(self, every: int | None) -> None:
+        self._host.checkpoint(every)
 
     def _on_stop(self) -> None:
         self._stopping = True
