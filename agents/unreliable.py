@@ -25,12 +25,6 @@ def news(agent: netsim.Agent, heard: netsim.Array) -> dict[int, dict[str, netsim
     return newest
 
 
-def tracking_step(constants: netsim.Constants) -> tuple[float, str]:
-    """A step for gradient tracking on a graph whose spectrum is not known: at most 0.2/L_local.
-
-    On a one-way ring of n the limit is about 15/(n^3 L). Each link beyond a ring's shortens the way round.
-    """
-    agents = constants.agents
-    way_round = agents / max(1.0, agents * (constants.mean_degree - 1) + 1)
-    share = min(0.2, 4 / way_round**3)
-    return share / constants.L_local, f"{share:.3g}/L_local"
+def tracking_share(constants: netsim.Constants) -> float:
+    """Gradient tracking's step times L. On one-way rings its limit is twice the margin."""
+    return min(0.2, constants.one_way_margin / 3)

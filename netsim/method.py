@@ -1,5 +1,6 @@
 """What a decentralized method is, from one agent's point of view."""
 
+import math
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar, Literal
 
@@ -28,6 +29,8 @@ class Constants:
     lambda2: float  # W's second largest eigenvalue; 0 for a single agent
     lambda_min: float  # its smallest
     mean_degree: float
+    #: On a directed graph, the least (1 - |z|)^2/|Im z| over W's eigenvalues z.
+    one_way_margin: float = math.inf
     missing: float = 0.0  # the expected share of a round's messages that are not used
     burst: float = 1.0  # the mean run of consecutive missing messages on a link
     row_slopes: int = 0  # how many numbers stand for one row's gradient in a linear model; else 0

@@ -17,8 +17,8 @@ from netsim.problem import Problem
 from netsim.randomness import address
 from netsim.scenario.schema import Scenario
 from netsim.setup import ComputeCost, Setup
-from netsim.topology.graph import Graph
-from netsim.units import SECOND
+from netsim.topology.graph import Graph, one_way_margin
+from netsim.units import MILLISECOND, SECOND
 
 #: The iteration budget of a run that has another.
 UNLIMITED = 10**12
@@ -60,6 +60,7 @@ def make_setup(
             graph.lambda_min if pace == 1 or graph.agents == 1 else 1 - pace * (1 - graph.lambda_min)
         ),
         mean_degree=len(graph.source) / graph.agents,
+        one_way_margin=one_way_margin(graph),
         missing=missing,
         burst=burst,
         row_slopes=problem.row_slopes,
@@ -77,7 +78,8 @@ def make_setup(
         rounds and not staleness and sync.on_missing == "reconcile" and "reconcile" in method.policies
     )
     slowdown = np.resize(np.array(compute.slowdown), graph.agents)
-    mean_iteration = max(compute.gradient, compute.tick) / float(np.mean(1 / slowdown))
+    tick = compute.tick or _longest_delay(states[0], size)
+    mean_iteration = max(compute.gradient, tick) / float(np.mean(1 / slowdown))
     return Setup(
         seed=scenario.seed,
         constants=constants,
@@ -89,7 +91,7 @@ def make_setup(
         agent_bandwidth=scenario.network.agent_bandwidth,
         timeline=timeline,
         compute=ComputeCost(
-            compute.gradient, compute.jitter, LAW_NUMBER[compute.distribution], slowdown, compute.tick
+            compute.gradient, compute.jitter, LAW_NUMBER[compute.distribution], slowdown, tick
         ),
         uses_rounds=rounds,
         deadline=deadline,
@@ -105,6 +107,13 @@ def make_setup(
         measure_interval=scenario.measure.interval or math.ceil(scenario.measure.every * mean_iteration),
         trace=scenario.measure.trace,
     )
+
+
+def _longest_delay(conditions: Conditions, size: int) -> int:
+    """Agents that run faster than this act on values many iterations old, and flood slow links."""
+    # Two vectors a message.
+    delay = conditions.latency + 16 * size * SECOND / conditions.bandwidth
+    return math.ceil(np.max(delay, initial=MILLISECOND))
 
 
 def _states(conditions: dict[str, Array], timeline: Timeline) -> Iterator[dict[str, Array]]:

@@ -16,7 +16,7 @@ from netsim.scenario.fields import (
     Section,
     Share,
 )
-from netsim.units import MILLISECOND, SECOND
+from netsim.units import SECOND
 
 Law = Annotated[Literal["constant", "uniform", "normal", "exponential", "log-normal", "pareto"], AnyCase]
 
@@ -120,8 +120,8 @@ class Compute(Section):
     """The law of the cost."""
     slowdown: list[Annotated[Positive, Field(le=1e6)]] = Field(default_factory=lambda: [1.0], min_length=1)
     """A factor on each agent's cost. A list shorter than the agents repeats."""
-    tick: Annotated[Duration, Field(gt=0)] = MILLISECOND
-    """The least that an iteration of a method without rounds costs."""
+    tick: Annotated[Duration, Field(gt=0)] | None = None
+    """The least that an iteration of a method without rounds costs. Default: the longest delay, or 1ms."""
 
 
 class Sync(Section):
