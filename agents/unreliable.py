@@ -4,8 +4,8 @@ import numpy as np
 
 import netsim
 
-#: Added to a method's advice: none of them can tell a neighbour that is gone from a slow one.
-WAITS_FOR_EVERYONE = "It needs every agent and link to come back in the end."
+#: Opens a method's advice: none of them can tell a neighbour that is gone from a slow one.
+NEEDS_EVERYONE = "If an agent or link is gone for good, the method cannot reach the optimum: bring it back."
 
 
 def nothing_heard(agent: netsim.Agent) -> netsim.Array:

@@ -5,7 +5,7 @@ from typing import ClassVar, Literal
 
 import netsim
 from netsim_agents.methods.tracking import Tracking
-from netsim_agents.unreliable import tracking_step
+from netsim_agents.unreliable import tracking_share
 
 
 @dataclass
@@ -24,7 +24,8 @@ class PushPull(Tracking):
     policies: ClassVar[tuple[str, ...]] = ("self", "last", "zero")
 
     def default_step(self, constants: netsim.Constants) -> tuple[float, str]:
-        return tracking_step(constants)
+        share = tracking_share(constants)
+        return share / constants.L_local, f"{share:.3g}/L_local"
 
     async def iterate(self, agent: netsim.Agent) -> None:
         x, shares = await agent.mix(x=self.x - self.a * self.s, s=self.s / (1 + agent.out_degree))

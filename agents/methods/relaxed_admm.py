@@ -8,7 +8,7 @@ import numpy as np
 
 import netsim
 from netsim_agents.parameters import derive, require_positive
-from netsim_agents.unreliable import WAITS_FOR_EVERYONE, news, nothing_heard
+from netsim_agents.unreliable import NEEDS_EVERYONE, news, nothing_heard
 
 
 @dataclass
@@ -62,7 +62,7 @@ class RelaxedADMM(netsim.Method):
         return math.ceil((6 + 2 * constants.mean_degree) * constants.dimension)
 
     def advice(self, constants: netsim.Constants) -> str:
-        return f"Raise method.penalty from {self.penalty:.3g}, or method.inner_steps. {WAITS_FOR_EVERYONE}"
+        return f"{NEEDS_EVERYONE} Otherwise raise method.penalty from {self.penalty:.3g}, or inner_steps."
 
     async def start(self, agent: netsim.Agent) -> None:
         assert self.penalty

@@ -13,7 +13,7 @@ import numpy as np
 
 import netsim
 from netsim_agents.parameters import Stepped
-from netsim_agents.unreliable import WAITS_FOR_EVERYONE, news, nothing_heard, tracking_step
+from netsim_agents.unreliable import NEEDS_EVERYONE, news, nothing_heard, tracking_share
 
 #: A weight below this share of the total given is mostly the totals' rounding error.
 _LEAST_WEIGHT = 1e-9
@@ -74,7 +74,7 @@ class PushSum(RunningSums):
         return []
 
     def advice(self, constants: netsim.Constants) -> str:
-        return f"push-sum has no parameter to change. {WAITS_FOR_EVERYONE}"
+        return NEEDS_EVERYONE
 
     async def start(self, agent: netsim.Agent) -> None:
         x0 = agent.x0
@@ -112,12 +112,14 @@ class AsySonata(RunningSums, Stepped):
     conserves: ClassVar[str] = "the tracked gradient"
 
     def default_step(self, constants: netsim.Constants) -> tuple[float, str]:
-        return tracking_step(constants)
+        # z is what is left after a split, so agents with more neighbours can afford a longer step.
+        share = min(1.0, tracking_share(constants) * (1 + constants.mean_degree) / 2)
+        return share / constants.L_local, f"{share:.3g}/L_local"
 
     def advice(self, constants: netsim.Constants) -> str:
         return (
-            f"{super().advice(constants)} Keep compute.tick no shorter than the links' delay: values many "
-            f"iterations old narrow the stable range. {WAITS_FOR_EVERYONE}"
+            f"{NEEDS_EVERYONE} Otherwise lower method.step from {self.a:.3g}, or raise compute.tick to the "
+            "links' delay: values many iterations old narrow the stable range."
         )
 
     async def start(self, agent: netsim.Agent) -> None:
