@@ -30,12 +30,14 @@ def _spans(constants: netsim.Constants, name: MixerName) -> Iterator[Span]:
     # A link counts in a round only if both its messages arrive.
     broken = 1 - (1 - constants.missing) ** 2
     stays_broken = max(broken, 1 - 1 / constants.burst)
+    # A flow that comes n rounds late overshoots, and the swing decays as exp(-0.318 t/n) at worst.
+    ringing = math.exp(-0.318 / constants.staleness) if constants.staleness else 0.0
     mixer = mixer_for(constants, name, 1)
     # Loss draws every eigenvalue towards 1, but a call may as well lose nothing.
     spectrum = sample_interval(constants.lambda_min, constants.lambda2 + broken * (1 - constants.lambda2))
     for rounds, p in enumerate(mixer.responses(spectrum), 1):
         # However well the graph mixes, links that keep failing leave this much, in root mean square.
-        noise = math.sqrt(broken**rounds)
+        noise = max(math.sqrt(broken**rounds), ringing**rounds)
         in_a_burst = math.sqrt(broken * stays_broken ** (rounds - 1))
         yield Span(min(float(p.min()), -noise), max(float(p.max()), noise, in_a_burst))
 
@@ -62,6 +64,11 @@ def fewest_rounds(constants: netsim.Constants, name: MixerName, target: Span, sh
         f"spectral gap of {1 - constants.lambda2:.2g} and {constants.missing:.0%} of messages missing. "
         "Use a denser graph, a longer deadline or another method, or give a number."
     )
+
+
+def rounds_to_shrink(constants: netsim.Constants, name: MixerName, factor: float) -> int:
+    """The least K that leaves this share of any disagreement."""
+    return fewest_rounds(constants, name, Span(-factor, factor), 0.0).rounds
 
 
 def safe_range(model: Model, constants: netsim.Constants) -> Span:

@@ -100,9 +100,16 @@ def mixer_for(constants: netsim.Constants, name: MixerName, rounds: int, shift: 
     return Mixer(name, rounds, low, high, shift)
 
 
-def default_mixer(constants: netsim.Constants, preferred: MixerName = "fastmix") -> MixerName:
-    """`preferred`, unless flows arrive late: momentum amplifies them."""
-    return "gossip" if constants.staleness else preferred
+def settle_mixer(
+    given: MixerName | None, constants: netsim.Constants, default: MixerName = "fastmix"
+) -> tuple[MixerName, list[str]]:
+    """The mixer to use, and what to say about it."""
+    if not constants.staleness or given == "gossip":
+        return given or default, []
+    reason = "under the stale barrier flows come late, and a mixer's momentum amplifies them"
+    if given:
+        return given, [f'Warning: {given} may diverge: {reason}. Set method.mixer = "gossip".']
+    return "gossip", [f"mixer = gossip, because {reason}."]
 
 
 def require_rounds(rounds: int) -> None:

@@ -1,11 +1,12 @@
 """An accelerated penalty method whose consensus runs longer with each iteration."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar, Literal
 
 import netsim
-from netsim_agents.mixers import MixerName, default_mixer, mixer_for
+from netsim_agents.mix_rounds import rounds_to_shrink
+from netsim_agents.mixers import MOST_ROUNDS, MixerName, mixer_for, settle_mixer
 from netsim_agents.parameters import LocallyAccelerated, require_positive
 
 
@@ -26,24 +27,25 @@ class APMC(LocallyAccelerated):
     """Default `fastmix`, or `gossip` under the stale barrier."""
     penalty: float = 100.0
     """The weight of disagreement at the start."""
-    growth: float = 1 / 3
-    """How fast K grows."""
+    growth: float | None = None
+    """How fast K grows. Default 1/3, and more by as much as the mixer, loss or staleness slow mixing."""
 
     def configure(self, constants: netsim.Constants) -> list[str]:
         require_positive("penalty", self.penalty)
+        self.mixer, notes = settle_mixer(self.mixer, constants)
+        if self.growth is None:
+            ideal = rounds_to_shrink(replace(constants, missing=0.0, staleness=0), "fastmix", 1e-6)
+            self.growth = rounds_to_shrink(constants, self.mixer, 1e-6) / ideal / 3
         require_positive("growth", self.growth)
-        self.mixer = self.mixer or default_mixer(constants)
-        return super().configure(constants)
+        return notes + super().configure(constants)
 
     async def start(self, agent: netsim.Agent) -> None:
         self.x = self.y = agent.x0
 
     async def iterate(self, agent: netsim.Agent) -> None:
-        assert self.mixer
-        k, gap = agent.iteration - 1, 1 - agent.lambda2
-        # Plain gossip needs 1/gap rounds where the accelerated mixers need its root.
-        pace = gap if self.mixer == "gossip" else math.sqrt(gap)
-        rounds = max(1, math.ceil(self.growth * k * self.q / pace))
+        assert self.mixer and self.growth
+        k = agent.iteration - 1
+        rounds = min(max(1, math.ceil(self.growth * k * self.q / math.sqrt(1 - agent.lambda2))), MOST_ROUNDS)
         z = self.y - self.a * agent.gradient(self.y)
         mixed = await mixer_for(agent.constants, self.mixer, rounds).mix(agent, z)
         v = (1 - self.q) ** (k + 1) / self.a

@@ -5,9 +5,8 @@ from dataclasses import dataclass
 from typing import ClassVar, Literal
 
 import netsim
-from netsim_agents.mix_rounds import fewest_rounds
-from netsim_agents.mixers import MixerName, default_mixer, mixer_for, require_rounds
-from netsim_agents.stability import Span
+from netsim_agents.mix_rounds import rounds_to_shrink
+from netsim_agents.mixers import MixerName, mixer_for, require_rounds, settle_mixer
 
 
 @dataclass
@@ -34,15 +33,15 @@ class Average(netsim.Method):
                 'method.name: "average" only averages. Set problem.objective = "average", with the same l2 '
                 'for every agent, or choose a method that optimizes, such as "nids".'
             )
-        self.mixer = self.mixer or default_mixer(constants)
+        self.mixer, notes = settle_mixer(self.mixer, constants)
         if self.mix_rounds != "auto":
             require_rounds(self.mix_rounds)
-            return []
-        if self.mixer == "gossip":
+        elif self.mixer == "gossip":
             self.mix_rounds = 1
-            return []
-        self.mix_rounds = fewest_rounds(constants, self.mixer, Span(-0.1, 0.1), 0.0).rounds
-        return [f"mix_rounds = {self.mix_rounds}: an iteration then cuts the disagreement tenfold."]
+        else:
+            self.mix_rounds = rounds_to_shrink(constants, self.mixer, 0.1)
+            notes.append(f"mix_rounds = {self.mix_rounds}: an iteration then cuts the disagreement tenfold.")
+        return notes
 
     def advice(self, constants: netsim.Constants) -> str:
         return 'Set method.mixer = "gossip", which has no momentum.'

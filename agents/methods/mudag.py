@@ -6,7 +6,7 @@ from typing import ClassVar, Literal
 
 import netsim
 from netsim_agents.mix_rounds import choose, judge
-from netsim_agents.mixers import Mixer, MixerName, default_mixer, mixer_for, require_rounds
+from netsim_agents.mixers import Mixer, MixerName, mixer_for, require_rounds, settle_mixer
 from netsim_agents.parameters import Accelerated
 from netsim_agents.stability import State, hardest_problem
 
@@ -36,9 +36,9 @@ class MultiConsensus(Accelerated):
         raise NotImplementedError
 
     def configure(self, constants: netsim.Constants) -> list[str]:
-        notes = super().configure(constants)
+        self.mixer, notes = settle_mixer(self.mixer, constants)
+        notes += super().configure(constants)
         assert self.mu is not None
-        self.mixer = self.mixer or default_mixer(constants)
         if self.shift is None and self.mixer != "chebyshev":
             self.shift = 0.0
         if self.shift and not -1 < self.shift < 1:

@@ -7,7 +7,8 @@ from typing import ClassVar, Literal
 import numpy as np
 
 import netsim
-from netsim_agents.mixers import Mixer, MixerName, default_mixer, mixer_for, require_rounds
+from netsim_agents.mix_rounds import rounds_to_shrink
+from netsim_agents.mixers import Mixer, MixerName, mixer_for, require_rounds, settle_mixer
 from netsim_agents.parameters import LocallyAccelerated
 
 
@@ -31,9 +32,12 @@ class OPAPC(LocallyAccelerated):
     """K. `auto` is the square root of the condition number of I - W, rounded down."""
 
     def configure(self, constants: netsim.Constants) -> list[str]:
-        notes = super().configure(constants)
-        self.mixer = self.mixer or default_mixer(constants, "chebyshev")
-        if self.mix_rounds == "auto":
+        self.mixer, notes = settle_mixer(self.mixer, constants, "chebyshev")
+        notes += super().configure(constants)
+        if self.mix_rounds == "auto" and constants.staleness:
+            self.mix_rounds = rounds_to_shrink(constants, self.mixer, 0.3)
+            notes.append(f"mix_rounds = {self.mix_rounds}, so that late flows settle within an iteration.")
+        elif self.mix_rounds == "auto":
             condition = (1 - constants.lambda_min) / (1 - constants.lambda2)
             self.mix_rounds = max(1, math.floor(math.sqrt(condition)))
             notes.append(f"mix_rounds = {self.mix_rounds}, the root of the condition number of I - W.")

@@ -1,7 +1,8 @@
 """EXTRA, NIDS and P2D2: a gradient step, corrected by a running sum D of what the links have moved.
 
 Their papers eliminate D by subtracting consecutive steps. Keeping it gives the same iterates, and makes
-plain what a missing message must not break: D sums to zero over the agents.
+plain what a missing message must not break: D sums to zero over the agents. EXTRA and NIDS
+are published with c = 1.
 """
 
 from dataclasses import dataclass
@@ -20,6 +21,23 @@ class PrimalDual(Stepped):
     proximal: ClassVar[bool] = True
     conserves: ClassVar[str] = "the sum of the corrections"
 
+    dual_step: float | None = None
+    """c, the pace of the correction: above 0 and at most 1. Default 1, or 1/(1 + staleness)."""
+
+    def configure(self, constants: netsim.Constants) -> list[str]:
+        if self.dual_step is None:
+            # A correction that runs faster than its flows arrive makes the agents swing ever wider.
+            self.dual_step = 1 / (1 + constants.staleness)
+        if not 0 < self.dual_step <= 1:
+            raise netsim.ScenarioError(f"method.dual_step: {self.dual_step} must be above 0 and at most 1.")
+        return super().configure(constants)
+
+    @property
+    def c(self) -> float:
+        """The dual step, once configured."""
+        assert self.dual_step is not None
+        return self.dual_step
+
     async def start(self, agent: netsim.Agent) -> None:
         self.x = agent.x0
         self.d = np.zeros_like(self.x)
@@ -32,7 +50,7 @@ class PrimalDual(Stepped):
 class PGExtra(PrimalDual):
     """EXTRA with a proximal step, for problems with l1.
 
-        X+ = prox_a(W X + D - a G(X));    D+ = D + (W - I) X/2
+        X+ = prox_a(W X + D - a G(X));    D+ = D + c (W - I) X/2
 
     Shi, Ling, Wu and Yin, IEEE TSP 2015.
     """
@@ -45,14 +63,14 @@ class PGExtra(PrimalDual):
     async def iterate(self, agent: netsim.Agent) -> None:
         p = self.x - self.a * agent.gradient(self.x)
         flow = await agent.flow(x=self.x)
-        self.x, self.d = agent.prox(p + flow + self.d, self.a), self.d + 0.5 * flow
+        self.x, self.d = agent.prox(p + flow + self.d, self.a), self.d + self.c / 2 * flow
 
 
 @dataclass
 class Extra(PGExtra):
     """DGD with a correction that removes its bias. One round and one vector an iteration.
 
-        X+ = W X + D - a G(X);    D+ = D + (W - I) X/2
+        X+ = W X + D - a G(X);    D+ = D + c (W - I) X/2
 
     Shi, Ling, Wu and Yin, SIAM J. Optim. 2015.
     """
@@ -65,7 +83,7 @@ class Extra(PGExtra):
 class NIDS(PrimalDual):
     """A corrected proximal gradient method whose step, up to 2/L_local, does not depend on the graph.
 
-        P+ = X - a G(X);    D+ = D + (W - I)(X + P+ - P)/2;    X+ = prox_a(P+ + D+)
+        P+ = X - a G(X);    D+ = D + (W - I)(c X + P+ - P)/2;    X+ = prox_a(P+ + D+)
 
     The first iteration sends nothing. Li, Shi and Yan, IEEE TSP 2019.
     """
@@ -82,7 +100,7 @@ class NIDS(PrimalDual):
     async def iterate(self, agent: netsim.Agent) -> None:
         p = self.x - self.a * agent.gradient(self.x)
         if agent.iteration > 1:
-            self.d = self.d + 0.5 * await agent.flow(x=self.x + (p - self.p))
+            self.d = self.d + 0.5 * await agent.flow(x=self.c * self.x + (p - self.p))
         self.x, self.p = agent.prox(p + self.d, self.a), p
 
 
@@ -97,16 +115,8 @@ class P2D2(PrimalDual):
 
     name: ClassVar[str] = "p2d2"
 
-    dual_step: float = 1.0
-    """c, above 0 and at most 1."""
-
     def default_step(self, constants: netsim.Constants) -> tuple[float, str]:
         return 0.45 * (1 + constants.lambda_min) / constants.L_local, "0.45 (1 + lambda_min)/L_local"
-
-    def configure(self, constants: netsim.Constants) -> list[str]:
-        if not 0 < self.dual_step <= 1:
-            raise netsim.ScenarioError(f"method.dual_step: {self.dual_step} must be above 0 and at most 1.")
-        return super().configure(constants)
 
     async def start(self, agent: netsim.Agent) -> None:
         await super().start(agent)
@@ -117,4 +127,4 @@ class P2D2(PrimalDual):
         self.d = self.d + 0.5 * await agent.flow(x=self.sent)
         z = p + self.d
         x = agent.prox(z, self.a)
-        self.x, self.sent = x, self.dual_step * z + (x - self.x)
+        self.x, self.sent = x, self.c * z + (x - self.x)
