@@ -1,4 +1,4 @@
-"""Gradient descent with compressed messages."""
+"""SGD with compressed messages."""
 
 import math
 from dataclasses import dataclass
@@ -9,14 +9,15 @@ import numpy as np
 
 import netsim
 from netsim_agents.compressors import Compressor, Quantize, RandomK, TopK
-from netsim_agents.parameters import Stepped, derive
+from netsim_agents.parameters import derive
+from netsim_agents.stochastic import Stochastic, require_share
 
 
 @dataclass
-class ChocoSGD(Stepped):
-    """Gossip of compressed differences, counted at their true size. A constant step leaves a bias.
+class ChocoSGD(Stochastic):
+    """SGD that gossips compressed differences, which are counted at their true size.
 
-        P = X - a G(X);    D = Q(P - H);    H+ = H + D;    F+ = F + (W - I) D;    X+ = P + gamma F+
+        P = X - a g(X);    D = Q(P - H);    H+ = H + D;    F+ = F + (W - I) D;    X+ = P + gamma F+
 
     from H = F = 0. H is what the neighbours know of X, and F is (W - I) H only while every message
     arrives. Koloskova, Stich and Jaggi, ICML 2019.
@@ -24,7 +25,6 @@ class ChocoSGD(Stepped):
 
     name: ClassVar[str] = "choco-sgd"
     policies: ClassVar[tuple[str, ...]] = ()
-    exact: ClassVar[bool] = False
     conserves: ClassVar[str] = "the sum of the pulls towards the neighbours"
 
     compressor: Literal["top-k", "random-k", "quantize"] = "top-k"
@@ -35,22 +35,15 @@ class ChocoSGD(Stepped):
     """The bits an entry of `quantize`, from 2 to 16. Default 4."""
     consensus_step: float | None = None
     """gamma, at most 1. Left out, it is derived from how much Q keeps."""
-    batch: int | None = None
-    """Rows in a minibatch. Left out, gradients are full."""
 
     def configure(self, constants: netsim.Constants) -> list[str]:
         self._configure_compressor(constants.dimension)
-        if self.batch is not None and not 1 <= self.batch <= 10**6:
-            raise netsim.ScenarioError(f"method.batch: {self.batch} must be from 1 to 1,000,000.")
         notes = []
         if self.consensus_step is None:
             self.consensus_step = self.q.quality(constants.dimension) / (1 - min(constants.lambda_min, 0))
             rule = "the share that compression keeps, over 1 - min(lambda_min, 0)"
             notes.append(derive("consensus_step", self.consensus_step, rule))
-        if not 0 < self.consensus_step <= 1:
-            raise netsim.ScenarioError(
-                f"method.consensus_step: {self.consensus_step} must be above 0 and at most 1."
-            )
+        require_share("consensus_step", self.consensus_step, but=0)
         return notes + super().configure(constants)
 
     def _configure_compressor(self, dimension: int) -> None:
@@ -75,10 +68,13 @@ class ChocoSGD(Stepped):
 
     def default_step(self, constants: netsim.Constants) -> tuple[float, str]:
         assert self.consensus_step
-        return self.consensus_step / (2 * constants.L_local), "consensus_step/(2 L_local)"
+        return self.consensus_step / (10 * constants.L_local), "consensus_step/(10 L_local)"
 
     def advice(self, constants: netsim.Constants) -> str:
-        return f"Halve method.consensus_step from {self.consensus_step:.3g}, or compress less."
+        gamma = self.consensus_step
+        return (
+            f"{super().advice(constants)} Or halve method.consensus_step from {gamma:.3g}, or compress less."
+        )
 
     async def start(self, agent: netsim.Agent) -> None:
         self.x = agent.x0
@@ -86,7 +82,7 @@ class ChocoSGD(Stepped):
 
     async def iterate(self, agent: netsim.Agent) -> None:
         assert self.consensus_step
-        p = self.x - self.a * agent.gradient(self.x, agent.sample(self.batch) if self.batch else None)
+        p = self.x - self.step_at(agent.iteration) * agent.gradient(self.x, agent.sample(self.batch))
         d = self.q(agent, p - self.known)
         flow = await agent.flow(self.q.size(d.shape[1], d.itemsize), d=d)
         self.known, self.pull = self.known + d, self.pull + flow
