@@ -68,6 +68,10 @@ class Objective:
     dtype: np.dtype[Any] = np.dtype(np.float64)
     #: A term of the average of the f_i that `evaluate` leaves out, so that it costs no precision.
     constant = 0.0
+    #: Measure the stationary gap when there is no optimum. `stop.stationary_gap` does so in any case.
+    measure_gradient = True
+    #: How many numbers stand for one row's gradient in a linear model; 0 for any other.
+    row_slopes = 0
 
     def __init__(self, shards: Shards, dtype: str | None = None, **parameters: Any) -> None:
         self.shards = shards
@@ -146,6 +150,15 @@ class Objective:
         """The share of these rows that x labels rightly; None if this is no classifier."""
         predicted = self.predict(x, features)
         return None if predicted is None else float(np.mean(predicted == labels))
+
+    def rehearse(self, x: Array) -> None:
+        """Try a user's code once, so that a slip shows before the run."""
+        if type(self).evaluate is Objective.evaluate:
+            self.evaluate(x, gradient=True)
+
+    def notes(self) -> list[str]:
+        """What a reader of the run's figures should know, in sentences."""
+        return []
 
     def curvature(self) -> Curvature:
         """L and mu. Raise `ScenarioError` if the problem is unbounded."""

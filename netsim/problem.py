@@ -51,12 +51,13 @@ class Problem:
             self._whole = self.objective_class(self.everyone, **self.options)
             self.dimension = int(self._whole.dimension)
             self.dtype = np.dtype(self._whole.dtype)
+            self.row_slopes = self._whole.row_slopes
+            self.notes += self._whole.notes()
             self._check_size()
             self.L_global, self.mu_global, self.L_local, self.mu_local = self._whole.curvature()
             self._solve()
             self.x0 = self._start()
-            if type(self._whole).evaluate is Objective.evaluate:
-                self._whole.evaluate(np.atleast_2d(self.x0)[0], gradient=True)  # a slip shows before the run
+            self._whole.rehearse(np.atleast_2d(self.x0)[0])
 
     @property
     def description(self) -> str:
@@ -111,7 +112,7 @@ class Problem:
 
     @property
     def _wants_gradient(self) -> bool:
-        return self.gradient_norm or self.optimum is None
+        return self.gradient_norm or (self.optimum is None and self._whole.measure_gradient)
 
     def _penalty(self, x: Array) -> float:
         return self.l1 and self.l1 * float(np.abs(x).sum())
@@ -207,7 +208,7 @@ def _check_parameters(objective: type[Objective], parameters: dict[str, Any]) ->
     if any(each.kind is each.VAR_KEYWORD for each in arguments):
         own = set(dir(objective)) - set(dir(Objective))
         known |= {name for name in own if name[0] != "_" and not callable(getattr(objective, name))}
-        known |= set(inspect.get_annotations(objective))
+        known |= {*inspect.get_annotations(objective), "measure_gradient"}
     for name in parameters:
         if name not in known:
             hint = suggest(name, known) if known else "It has none."

@@ -39,7 +39,9 @@ class LinearModel(Objective):
         self.columns = shards.features.shape[1]
         self.dimension = self.columns * self.outputs
         self.l2 = shards.l2[:, None].astype(self.dtype)
-        self._shape = (self.columns,) if self.outputs == 1 else (self.columns, self.outputs)
+        self.row_slopes = self.outputs
+        self.slope_shape: tuple[int, ...] = () if self.outputs == 1 else (self.outputs,)
+        self._shape = (self.columns, *self.slope_shape)
         self._scale = (shards.labels / 2).astype(self.dtype) if self.label_kind == "signs" else None
         # The form is chosen before the groups, so that the number of threads changes no bit.
         self._stored = quickest_form(shards.features, shards.offsets)
@@ -112,11 +114,11 @@ class LinearModel(Objective):
         """
         picked, labels = self._batch(rows)
         slopes = self.slopes(picked.forward(x.reshape(-1, *self._shape)), labels)
-        return slopes.reshape(rows.shape + self._shape[1:])
+        return slopes.reshape(rows.shape + self.slope_shape)
 
     def combine(self, slopes: Array, rows: Array) -> Array:
         """The mean over the batch of the gradients that `slopes` stand for, without l2. It is linear."""
-        return self._batch(rows)[0].backward(slopes.reshape(-1, *self._shape[1:])).reshape(len(rows), -1)
+        return self._batch(rows)[0].backward(slopes.reshape(-1, *self.slope_shape)).reshape(len(rows), -1)
 
     @cached_property
     def _weights(self) -> Array:
