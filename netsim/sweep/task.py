@@ -8,7 +8,7 @@ import time
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -82,10 +82,7 @@ def perform(task: Task) -> Record:
     began, cpu_began = time.perf_counter(), time.process_time()
     try:
         with one_thread():
-            plan = prepare(task.table, {})
-            if task.multiples:
-                scaled = _scaled(task, plan.scenario.method.model_extra or {})
-                plan = prepare(task.table, {"set": scaled})
+            plan = prepare(task.table, {"set": _scaled(task)})
             scenario = stored_text(plan.scenario, Path())
             result = run_plan(plan, None, threading.Event(), began, progress=False)
     except ScenarioError as error:
@@ -100,9 +97,16 @@ def perform(task: Task) -> Record:
     return Record(result.summary | added, result.metrics, scenario)
 
 
-def _scaled(task: Task, parameters: dict[str, Any]) -> Table:
+@lru_cache(maxsize=8)
+def _unscaled_parameters(table: str, key: str) -> Table:
+    """A setting's trials share these. The key makes an edit to one of its files count."""
+    return prepare(json.loads(table), {}).scenario.method.model_extra or {}
+
+
+def _scaled(task: Task) -> Table:
     scaled = {}
     for key, factor in task.multiples.items():
+        parameters = _unscaled_parameters(json.dumps(task.table), Task(task.table, {}).key)
         if not isinstance(value := parameters.get(key), int | float):
             raise ScenarioError(
                 f"tune.{key}: the method has no number of that name to multiply. List values."
