@@ -219,7 +219,7 @@ def _remarks(scenario: Scenario, setup: Setup) -> list[str]:
         remarks.append("This method has no rounds, so [sync] does not apply, and nothing is sent again.")
     if setup.staleness and setup.on_missing == "reconcile":
         remarks.append(
-            f"Flows may come {setup.staleness} rounds late, so W's weights are divided by {setup.staleness + 1}."
+            f"Flows may be {setup.staleness} rounds late, so W's weights are divided by {setup.staleness + 1}."
         )
     if setup.deadline and setup.constants.missing > 0.75:
         remarks.append(
@@ -300,7 +300,8 @@ def _check_memory(method: Method, setup: Setup, problem: Problem, engine: str, w
     if needed > (installed := psutil.virtual_memory().total):
         advice = method.memory_advice if setup.agents * state > needed / 2 else ""
         raise ScenarioError(
-            f"This run needs about {needed / 2**30:,.1f} GB of memory, and the machine has {installed / 2**30:.1f} GB. "
+            f"This run needs about {needed / 2**30:,.1f} GB of memory, "
+            f"and the machine has {installed / 2**30:.1f} GB. "
             + (advice or "Use fewer topology.agents or workers, a sparser graph, or a smaller model.")
         )
     return needed

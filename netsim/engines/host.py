@@ -39,7 +39,7 @@ Share = tuple[int, Objective, Array, bytes | None]
 
 @contextmanager
 def few_collections() -> Iterator[None]:
-    """Letters form no cycles, and each full collection walks every agent, so it would grow as their square."""
+    """Letters form no cycles, and each full collection walks every agent: a cost of their number squared."""
     thresholds = gc.get_threshold()
     gc.set_threshold(50_000)
     try:

@@ -182,7 +182,9 @@ class Life:
         self._between_iterations = False
         while self._lost_state:
             self._lost_state, node.offline = False, True
-            node.generation += 1
+            # A link's generation is the newer of its two ends', so it may be past this agent's own.
+            ledgers = [channel for channel in node.channels.values() if isinstance(channel, Reconcile)]
+            node.generation = 1 + max([node.generation, *(ledger.generation for ledger in ledgers)])
             node.channels.clear()
             self.method, self.started = self._make_method(), False
             await self.method.start(node)

@@ -209,7 +209,6 @@ class Node(Agent):
         post, first = self.host.post, self.out_links.start + start
         if self.setup.checksums:
             letter = (*letter[:5], crc32(letter[2]))
-        post(self.number, letter, first, delays)
         if self.links.copies:
             corrupted, duplicated = (each.tolist()[start:] for each in self.links.copies)
             for link, delay in enumerate(delays):
@@ -218,6 +217,7 @@ class Node(Agent):
                 if duplicated[link] and delay != GONE:
                     copy = letter if self.setup.uses_rounds else (*letter[:4], COPY, letter[5])
                     post(self.number, copy, first + link, [delay])
+        post(self.number, letter, first, delays)
 
     @coroutine
     def gather(self, key: int, value: bytes | None) -> Steps:

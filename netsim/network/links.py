@@ -49,6 +49,7 @@ class Links:
         self._count = span.stop - span.start
         self._base = {name: each if len(each) == 1 else each[span] for name, each in setup.conditions.items()}
         self._in_force: tuple[bool, ...] | None = ()
+        self._values = self._base
         self._conditions = self._conditions_of(self._base)
         self._keys = setup.link_keys[span]
         self._block: _Block | None = None
@@ -98,10 +99,11 @@ class Links:
 
     def save(self) -> list[Any]:
         queues = self._queues and [self._queues.uplink_free, self._queues.link_free, self._queues.trace_used]
-        return [self.sequence, self.bad, self.last_due, self.calendar.ends, queues]
+        return [self._values, self.sequence, self.bad, self.last_due, self.calendar.ends, queues]
 
     def load(self, state: list[Any]) -> None:
-        self.sequence, self.bad, self.last_due, self.calendar.ends, queues = state
+        self._values, self.sequence, self.bad, self.last_due, self.calendar.ends, queues = state
+        self._conditions = self._conditions_of(self._values)
         if queues:
             self.queues.uplink_free, self.queues.link_free, self.queues.trace_used = queues
 
@@ -222,8 +224,10 @@ class Links:
         for change, holds in zip(self._changes, holding):
             if np.any(holds):
                 values = overridden(values, change.links[self._span] & holds, change.values)
-        self.bad = self.bad
-        self._in_force, self._conditions = in_force, self._conditions_of(values)
+        self._values, self.bad = values, self.bad
+        old, self._in_force, self._conditions = self._conditions, in_force, self._conditions_of(values)
+        if self._queues:
+            self._queues.change_rates(old, self._conditions)
 
     def _conditions_of(self, values: dict[str, Array]) -> Conditions:
         if any(len(each) != 1 for each in values.values()):

@@ -28,6 +28,10 @@ def _sending_time(size: int, rate: Any) -> Array:
     return np.asarray(np.ceil(8 * size * SECOND / rate), dtype=np.int64)
 
 
+def _capacity(conditions: Conditions, each: Any) -> Array:
+    return np.asarray(np.minimum(conditions.queue * each, 2**60), dtype=np.int64)
+
+
 class Queues:
     """The queues of a range of links, and the uplinks of the agents they leave."""
 
@@ -43,6 +47,11 @@ class Queues:
         self.uplink_free = np.zeros(len(source), np.int64)
         self.link_free = np.zeros(len(source), np.int64)
         self.trace_used = np.zeros(len(source), np.int64)
+
+    def change_rates(self, old: Conditions, new: Conditions) -> None:
+        """A new rate starts with an empty queue. The messages booked at the old one keep their times."""
+        self.link_free = self.link_free * (old.bandwidth == new.bandwidth)
+        self.trace_used = self.trace_used * (old.trace == new.trace)
 
     def serve(self, now: Any, size: int, attempts: Array, conditions: Conditions) -> tuple[Any, Any, Any]:
         """When each message's first and last attempts have left, and how many a full queue dropped."""
@@ -74,12 +83,7 @@ class Queues:
     def _link(self, now: Any, size: int, attempts: Array, conditions: Conditions) -> Service:
         if self._sending is None or self._sending[0] != size or self._sending[1] is not conditions:
             each = _sending_time(size, conditions.bandwidth)
-            self._sending = (
-                size,
-                conditions,
-                each,
-                np.minimum(conditions.queue * each, 2**60).astype(np.int64),
-            )
+            self._sending = size, conditions, each, _capacity(conditions, each)
         _, _, each, capacity = self._sending
         start = np.maximum(self.link_free, now)
         attempts, room = self._admit(now, start - capacity, attempts)
@@ -94,7 +98,7 @@ class Queues:
             return np.asarray(np.maximum(self.uplink_free, now) + before - before[self._first_of_agent])
 
         start = starts(attempts * each)
-        capacity = np.minimum(conditions.queue * each, 2**60).astype(np.int64)
+        capacity = _capacity(conditions, each)
         admitted, room = self._admit(now, start - capacity, attempts)
         if admitted is not attempts:
             start = starts(admitted * each)
@@ -111,7 +115,7 @@ class Queues:
             laps, within = np.divmod(now - 1, chances[-1])
             passed = np.maximum(laps * len(chances) + chances.searchsorted(within, side="right"), 0)
             start = np.maximum(self.trace_used, passed * (now > 0) * CHANCE_BYTES)
-            capacity = np.minimum(conditions.queue * size, 2**60).astype(np.int64)
+            capacity = _capacity(conditions, size)
             marks = np.maximum(np.array([start + size, start + attempts * size, start - capacity]) - 1, 0)
             laps, chance = np.divmod(marks // CHANCE_BYTES, len(chances))
             first, last, room = laps * chances[-1] + chances[chance]

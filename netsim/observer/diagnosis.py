@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from netsim.arrays import Array
 from netsim.errors import name_some
 from netsim.network.conditions import Conditions
 from netsim.observer.history import History
@@ -34,18 +35,17 @@ def diagnose(plan: Plan, history: History, status: str, messages: dict[str, int]
 
 def _stall(plan: Plan) -> Iterator[str]:
     timeline, setup = plan.events.timeline, plan.setup
-    or_deadline = (
-        ", or set sync.deadline so that rounds go on without the missing messages." * setup.reliable or "."
-    )
+    or_deadline = "."
+    if setup.reliable and plan.method.policies and not setup.staleness:
+        or_deadline = ", or set sync.deadline so that rounds go on without the missing messages."
     for outage in timeline.outages:
         if outage.window.endless:
             what = "A partition" if outage.partition else "A hold" if outage.parks else "A link outage"
-            yield f"{what} never ends, and agents wait for the messages it blocks. End it with `until`{or_deadline}"
+            yield f"{what} never ends, and agents wait for what it blocks. End it with `until`{or_deadline}"
             break
-    if crashed := sorted(
-        {down.agent for down in timeline.downtimes if down.window.endless and not down.leaves}
-    ):
-        yield f"Agent {name_some(crashed)} crashed and never restarts. Use `until` or `leave`{or_deadline}"
+    if crashed := {down.agent for down in timeline.downtimes if down.window.endless and not down.leaves}:
+        names = name_some(sorted(crashed))
+        yield f"Agent {names} crashed and never restarts. End the crash with `until`{or_deadline}"
     conditions = Conditions(setup.conditions, setup.retry)
     if (np.maximum(conditions.loss, conditions.corrupt) >= 1).any():
         yield f"Some links lose every message, however often it is sent. Lower their loss{or_deadline}"
@@ -72,7 +72,7 @@ def _drift(plan: Plan, history: History, status: str) -> Iterator[str]:
     elif misses and last.drift < 100 * last.consensus_error:
         return
     elif misses:
-        cause = "A link stopped carrying messages while a flow on it was unsettled. Let it come back, or use a `down` event."
+        cause = "A link fell silent with a flow unsettled. Let it come back, or end it with a `down` event."
     elif status == "diverged":
         return
     else:
@@ -92,7 +92,7 @@ def _divergence(plan: Plan, messages: dict[str, int]) -> Iterator[str]:
     yield plan.method.advice(plan.constants)
     missing = 1 - messages["delivered"] / max(messages["sent"], 1)
     if plan.setup.deadline and missing > 0.01:
-        yield f"{missing:.0%} of messages went missing, which weakens mixing. Lengthen sync.deadline, or leave it out."
+        yield f"{missing:.0%} of messages went missing, which weakens mixing. Lengthen sync.deadline."
     if plan.setup.staleness:
         yield "Stale values narrow the stable range. Lower sync.staleness."
 
@@ -122,9 +122,9 @@ def _shortfall(plan: Plan, history: History, messages: dict[str, int], explained
     if plan.problem.optimum is None or math.isnan(rate := _rate(history)):
         return
     if not _has_settled(history):
-        if stop.suboptimality and last.error > stop.suboptimality:
+        if stop.suboptimality and not explained and last.error > stop.suboptimality:
             more = math.log10(last.error / stop.suboptimality) / rate
-            yield f"The error was still falling. At that rate the target is about {more:,.0f} iterations away."
+            yield f"The error was still falling, and at that rate needs about {more:,.0f} more iterations."
         return
     floor = _EXACT * max(first.error, abs(plan.problem.optimum))
     if last.error < floor * (1e6 if plan.problem.dtype == np.float32 else 1):
@@ -138,21 +138,37 @@ def _shortfall(plan: Plan, history: History, messages: dict[str, int], explained
         yield f"{settled} Hardly any message came in time. Lengthen sync.deadline, or lower the loss."
     elif parts := _parts(plan, history.gone):
         yield f"{settled} The network ends in {parts} parts that do not hear each other both ways. Heal it."
+    elif not plan.setup.uses_rounds and (lost := _lost_for_good(plan, history.gone)):
+        yield f"{settled} {lost} gone for good, and the last values sent stay in the sums. Let them return."
     elif not plan.method.exact:
         yield f"{settled} {plan.method_name} does that on any network at a constant step. Lower method.step."
     else:
-        yield f"The error stopped falling at {last.error:.2g}, with no invariant broken. {plan.method.advice(plan.constants)}"
+        advice = plan.method.advice(plan.constants)
+        yield f"The error stopped falling at {last.error:.2g}, with no invariant broken. {advice}"
+
+
+def _lost_for_good(plan: Plan, gone: tuple[int, ...]) -> str:
+    setup, dead = plan.setup, _dead_links(plan, gone)
+    if gone:
+        return f"Agent {name_some(gone)} is"
+    links = [f"{source} to {target}" for source, target in zip(setup.source[dead], setup.target[dead])]
+    return f"The link from {name_some(links)} is" if links else ""
+
+
+def _dead_links(plan: Plan, gone: tuple[int, ...]) -> Array:
+    setup = plan.setup
+    conditions = Conditions(setup.conditions, setup.retry)
+    dead: Array = np.isin(setup.source, gone) | np.isin(setup.target, gone) | (conditions.loss >= 1)
+    for outage in plan.events.timeline.outages:
+        dead |= outage.links & outage.window.endless
+    return dead
 
 
 def _parts(plan: Plan, gone: tuple[int, ...]) -> int:
     """Into how many parts faults without an end split the survivors; 0 if they stay connected."""
     from scipy.sparse import coo_array, csgraph
 
-    setup = plan.setup
-    conditions = Conditions(setup.conditions, setup.retry)
-    dead = np.isin(setup.source, gone) | np.isin(setup.target, gone) | (conditions.loss >= 1)
-    for outage in plan.events.timeline.outages:
-        dead |= outage.links & outage.window.endless
+    setup, dead = plan.setup, _dead_links(plan, gone)
     if not setup.directed:
         dead |= dead[setup.by_target]
     ends = setup.source[~dead], setup.target[~dead]

@@ -120,5 +120,6 @@ class History:
         if last.error > self._scale * (_EXPLOSION_UNDER_FAULTS if self._disturbed else _EXPLOSION):
             return f"The error grew {last.error / self._scale:.0e}-fold by iteration {last.iteration}."
         if len(self._high) == 3 and min(self._high[1].error, last.error) > 0.97 * self._high[0].error:
-            return f"The error has been above its starting value, and not falling, since iteration {self._high[0].iteration}."
+            since = self._high[0].iteration
+            return f"The error has been above its starting value, and not falling, since iteration {since}."
         return ""

@@ -41,6 +41,10 @@ class Reconcile(Channel):
         self._moved = np.zeros((len(weights), layout.width), layout.dtype) if keeps_flows else None
         self._owed: Array | None = None
 
+    @property
+    def generation(self) -> int:
+        return max((generation for _, _, generation in self._marks), default=0)
+
     def marks(self) -> Any:
         return self._marks.copy()
 

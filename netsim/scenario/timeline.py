@@ -115,7 +115,7 @@ class TimelineBuilder:
             raise self._refuse("a hold ends by time. Use until or lasts.")
         if self._reliable:
             raise self._refuse(
-                "without sync.deadline, agents wait out this fault and never reach the iteration that ends it. "
+                "without sync.deadline, agents wait out this fault and never reach the iteration it ends at. "
                 "End it by time, with until or lasts, or set a deadline."
             )
         if isinstance(fault, Downtime) and not self._uses_rounds:

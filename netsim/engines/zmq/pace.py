@@ -66,7 +66,7 @@ def judge_pace(setup: Setup, closings: list[dict[str, Any]]) -> tuple[dict[str, 
             in_step or lateness["p99_ms"] * MILLISECOND > setup.deadline / 2
         ):
             warnings.append(
-                f"The host, not the scenario, caused missed deadlines: {missed:,} messages were late although "
+                f"The host, not the scenario, caused missed deadlines: {missed:,} messages were late though "
                 'their injected delay left them in time. Lengthen sync.deadline, or use engine = "sim".'
             )
     return {"lateness": lateness}, warnings
