@@ -9,6 +9,7 @@ within twice the iterations of central AGD at the same step. Seeds below 100,000
 import argparse
 import statistics
 import sys
+from collections import Counter
 from typing import Any
 
 import numpy as np
@@ -79,10 +80,8 @@ def main() -> int:
         trials.append(result := trial(random_scenario(seed, options.method)))
         if result["status"] != "converged":
             print(f"seed {seed}: {result}", flush=True)
-    statuses = [result["status"] for result in trials]
-    print(
-        f"{len(trials)} problems: {statuses.count('converged')} converged, {statuses.count('diverged')} diverged"
-    )
+    statuses = Counter(result["status"] for result in trials)
+    print(f"{len(trials)} problems: {statuses['converged']} converged, {statuses['diverged']} diverged")
     for key, title in {"K": "K", "ratio": "Iterations over central AGD's"}.items():
         values = [result[key] for result in trials]
         print(f"{title}: median {statistics.median(values):.3g}, greatest {max(values):.3g}")

@@ -189,7 +189,7 @@ CASES = [
     ({"name": "nids"}, nids, 0.03),
     ({"name": "p2d2", "dual_step": 0.7}, p2d2, 0.03),
     ({"name": "acc-dngd"}, acc_dngd, 0),
-    ({"name": "apm-c"}, apm_c, 0),
+    ({"name": "apm-c", "least_rounds": 1}, apm_c, 0),
     ({"name": "opapc"}, opapc, 0),
 ]
 
