@@ -123,6 +123,9 @@ class Objective:
         """
         return self._gradients(x, ((a[r], y[r]) for (a, y), r in zip(self._each_shard, rows)))
 
+    def expect(self, batches: Array) -> None:
+        """A hint: the `rows` of the coming minibatches, stacked. They may be quicker to gather together."""
+
     def _gradients(self, x: Array, data: Iterator[tuple[Any, Array]]) -> Array:
         result: Array = x * self.shards.l2[:, None].astype(x.dtype)
         for row, point, (features, labels) in zip(result, x, data):

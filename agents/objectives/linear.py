@@ -8,7 +8,7 @@ import numpy as np
 
 from netsim import Array, Curvature, Evaluation, Objective, ScenarioError, Shards
 from netsim_agents.objectives import eigenvalues, newton, threads
-from netsim_agents.objectives.rows import Product, Rows, quickest_form, stack_rows
+from netsim_agents.objectives.rows import Entries, Product, Rows, quickest_form, stack_rows
 
 #: The fewest stored numbers that pay for waking a thread.
 _PER_THREAD = 150_000
@@ -50,7 +50,7 @@ class LinearModel(Objective):
         edges = np.arange(groups + 1) * agents // groups
         self._groups = [self._group(first, last) for first, last in pairwise(edges)]
         self._first_rows = shards.offsets[:-1, None]
-        self._batch_key = b""
+        self._picked: dict[bytes, tuple[Product, Array]] = {}
 
     def _group(self, first: int, last: int) -> _Group:
         shards, l2 = self.shards, self.l2[first:last]
@@ -91,7 +91,11 @@ class LinearModel(Objective):
         return result
 
     def batch_gradient(self, x: Array, rows: Array, keys: Array) -> Array:
-        return self._gradient(x, *self._batch(rows), self._all.l2)
+        picked, labels = self._batch(rows)
+        if type(picked) is Entries:  # so few that making an array for their sum would be much of the cost
+            slopes = self.slopes(picked.forward(x), labels)
+            return picked.add_backward(slopes, np.multiply(self._all.l2, x, order="C"))
+        return self._gradient(x, picked, labels, self._all.l2)
 
     def _gradient(self, x: Array, rows: Product, labels: Array, l2: Array) -> Array:
         points = x if self.outputs == 1 else x.reshape(-1, *self._shape)
@@ -101,11 +105,16 @@ class LinearModel(Objective):
 
     def _batch(self, rows: Array) -> tuple[Product, Array]:
         # Variance-reduced methods use one batch at two points, and gathering is most of the cost.
-        if (key := rows.tobytes()) != self._batch_key:
+        if (key := rows.tobytes()) not in self._picked:
             numbers = rows + self._first_rows
-            self._picked = self._all.rows.pick(numbers), self.shards.labels[numbers.ravel()]
-            self._batch_key = key
-        return self._picked
+            self._picked = {key: (self._all.rows.pick(numbers), self.shards.labels[numbers.ravel()])}
+        return self._picked[key]
+
+    def expect(self, batches: Array) -> None:
+        numbers = batches + self._first_rows
+        if picked := self._all.rows.pick_ahead(numbers):
+            labels = self.shards.labels[numbers.reshape(len(numbers), -1)]
+            self._picked = dict(zip([rows.tobytes() for rows in batches], zip(picked, labels)))
 
     def sample_slopes(self, x: Array, rows: Array) -> Array:
         """All that a table of gradients need keep of each row: shape (agents held, batch[, outputs]).

@@ -4,6 +4,8 @@
 `backward` takes a weight for each row to each agent's mean of weight times row, shaped like x.
 """
 
+from collections.abc import Sequence
+from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, Protocol
 
@@ -13,6 +15,8 @@ from netsim import Array
 
 #: Below this many numbers in a run of equal shards, a call costs more than sparse indexing does.
 _SMALL_RUN = 3000
+#: The most sparse entries that are gathered before they are needed.
+_AHEAD = 2**17
 
 
 class Product(Protocol):
@@ -24,6 +28,9 @@ class Product(Protocol):
 class Rows(Product, Protocol):
     def pick(self, rows: Array) -> Product:
         """The product with some rows alone: (agents, batch), numbered through all the shards."""
+
+    def pick_ahead(self, batches: Array) -> Sequence[Product]:
+        """`pick` for each of several batches; or nothing, if taking them together would not pay."""
 
 
 def quickest_form(features: Any, offsets: Array) -> Any:
@@ -101,6 +108,9 @@ class DenseRows:
         scale = None if self.scale is None else self.scale[rows.ravel()]
         return EqualRows(self.features.take(rows, axis=0), scale)
 
+    def pick_ahead(self, batches: Array) -> Sequence[Product]:
+        return []
+
 
 class SparseRows:
     """Sparse shards as one block-diagonal matrix, in which each agent has its own columns."""
@@ -135,30 +145,52 @@ class SparseRows:
 
     def pick(self, rows: Array) -> Product:
         if self.outputs == 1:
-            return PickedEntries(self, rows)
+            return self._entries(rows[None])[0]
         return SparseRows(self.matrix[rows.ravel()], np.full(len(rows), rows.shape[1]), self.outputs)
 
+    def pick_ahead(self, batches: Array) -> Sequence[Product]:
+        rows, stored = self.matrix.shape[0], self.matrix.nnz
+        worthwhile = self.outputs == 1 and batches.size <= rows and batches.size * stored <= _AHEAD * rows
+        return self._entries(batches) if worthwhile else []
 
-class PickedEntries:
-    """A few sparse rows as plain arrays of entries: building a SciPy matrix costs more than using it."""
-
-    def __init__(self, source: SparseRows, rows: Array) -> None:
-        matrix = source.matrix
-        self.agents, self.batch = rows.shape
-        self.size, self.width = rows.size, matrix.shape[1]
-        rows = rows.ravel()
-        lengths = source.lengths[rows]
-        self.row = np.arange(rows.size).repeat(lengths)
-        entries = (matrix.indptr[1:][rows] - lengths.cumsum())[self.row]
+    def _entries(self, batches: Array) -> list["Entries"]:
+        matrix, rows = self.matrix, batches.ravel()
+        _, agents, batch = batches.shape
+        size, shape = agents * batch, (agents, matrix.shape[1] // agents)
+        lengths = self.lengths.take(rows)
+        ends = lengths.cumsum()
+        owner = np.arange(len(rows)).repeat(lengths)
+        entries = (matrix.indptr[1:].take(rows) - ends).take(owner)
         entries += np.arange(len(entries))
-        self.column = matrix.indices[entries].astype(np.intp)
-        self.value = matrix.data[entries]
+        column, value = matrix.indices.take(entries).astype(np.intp), matrix.data.take(entries)
+        row, share = (np.arange(len(rows)) % size).take(owner), value * (1 / batch)
+        return [
+            Entries(row[a:b], column[a:b], value[a:b], share[a:b], size, shape)
+            for a, b in pairwise([0, *ends[size - 1 :: size].tolist()])
+        ]
+
+
+@dataclass(slots=True)
+class Entries:
+    """A minibatch of sparse rows as plain arrays: building a SciPy matrix costs more than using it."""
+
+    row: Array
+    column: Array
+    value: Array
+    #: The values over the rows that an agent has in the batch.
+    share: Array
+    height: int
+    #: That of x.
+    shape: tuple[int, int]
 
     def forward(self, x: Array) -> Array:
-        terms = x.ravel()[self.column] * self.value
-        return np.bincount(self.row, terms, self.size).astype(terms.dtype, copy=False)
+        terms = x.take(self.column) * self.value
+        return np.bincount(self.row, terms, self.height).astype(terms.dtype, copy=False)
 
     def backward(self, weights: Array) -> Array:
-        terms = (weights / self.batch)[self.row] * self.value
-        means = np.bincount(self.column, terms, self.width).astype(terms.dtype, copy=False)
-        return means.reshape(self.agents, -1)
+        return self.add_backward(weights, np.zeros(self.shape, weights.dtype))
+
+    def add_backward(self, weights: Array, total: Array) -> Array:
+        """Adds `backward` to a C-ordered array, and returns that."""
+        np.add.at(total.ravel(), self.column, weights.take(self.row) * self.share)
+        return total
