@@ -219,7 +219,7 @@ def _remarks(scenario: Scenario, setup: Setup) -> list[str]:
         remarks.append("This method has no rounds, so [sync] does not apply, and nothing is sent again.")
     if setup.staleness and setup.on_missing == "reconcile":
         remarks.append(
-            f"Flows may be {setup.staleness} rounds late, so W's weights are divided by {setup.staleness + 1}."
+            f"Flows may be {setup.staleness} rounds late, so weights are divided by {setup.staleness + 1}."
         )
     if setup.deadline and setup.constants.missing > 0.75:
         remarks.append(

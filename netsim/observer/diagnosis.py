@@ -71,7 +71,7 @@ def _drift(plan: Plan, history: History, status: str) -> Iterator[str]:
         cause += 'Keep its state, or use a method with rounds under on_missing = "reconcile".'
     elif misses and last.drift < 100 * last.consensus_error:
         return
-    elif misses:
+    elif misses or setup.keeps_flows:
         cause = "A link fell silent with a flow unsettled. Let it come back, or end it with a `down` event."
     elif status == "diverged":
         return

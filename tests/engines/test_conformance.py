@@ -171,7 +171,7 @@ for engine, events in ("array", faults), ("discrete", [*faults, churn]):
     result = netsim.run({
         "seed": 7, "engine": engine, "events": events, "stop": {"iterations": 30},
         "topology": {"kind": "erdos-renyi", "agents": 100, "p": 0.08},
-        "problem": {"objective": "logistic", "data": "synthetic", "rows_per_agent": 9, "dimension": 5, "l2": 0.01},
+        "problem": {"objective": "logistic", "data": "synthetic", "dimension": 5, "l2": 0.01},
         "method": {"name": "diging"}, "sync": {"deadline": "24ms"},
         "network": {"latency": "20ms", "jitter": "5ms", "loss": "10%", "burst": 3},
     }, out=False)

@@ -1,0 +1,30 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+.PHONY: demo test test-docker soak lint
+
+demo: $(VENV)/.installed
+	$(BIN)/netsim run quickstart
+
+test: $(VENV)/.installed
+	$(BIN)/pytest -m "not docker"
+
+test-docker: $(VENV)/.installed
+	$(BIN)/pytest -m docker
+
+soak: $(VENV)/.installed
+	NETSIM_SOAK=1000 $(BIN)/pytest -q tests/faults/test_soak.py
+
+lint: $(VENV)/.installed
+	$(BIN)/pip install --quiet -e ".[lint]"
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.installed: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet -e ".[test]"
+	touch $@
