@@ -279,6 +279,8 @@ def schema() -> None:
 
 
 def main() -> None:
+    import netsim.cluster.commands  # noqa: F401  # It adds its commands to `app`.
+
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A name that the terminal cannot show must not cost the user the summary.

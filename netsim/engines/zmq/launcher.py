@@ -9,43 +9,89 @@ import signal
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from contextvars import ContextVar
 from functools import partial
 from pathlib import Path
 from types import CodeType
 from typing import Any
 
 import cloudpickle
+import zmq
 
 from netsim.engines.zmq.session import Session
+from netsim.engines.zmq.wire import Inlet, Outlet, PullInlet, PushOutlet, open_context
 from netsim.observer.observer import Observer
 from netsim.observer.trace import Trace
 from netsim.plan import Plan, parameters_of
+from netsim.units import SECOND
 
 #: A socket's path holds about 100 characters.
 _LONGEST_FOLDER = 60
 #: Multiplications in one local gradient, past which BLAS gains from several threads.
 _THREADED_WORK = 10**7
 _THREAD_VARIABLES = ("OMP", "OPENBLAS", "MKL", "BLIS")
+#: The least time that workers get to start, whatever `peer_timeout` is.
+_START_SECONDS = 60
+_REPORT_BACKLOG = 16
+
+#: Set by `netsim coordinator`, whose workers are started by others: what runs the plan with them.
+elsewhere: ContextVar[Callable[[Plan, Observer, Trace | None], None]] = ContextVar("elsewhere")
+
+
+class LocalSession(Session):
+    def __init__(
+        self,
+        plan: Plan,
+        observer: Observer,
+        trace: Trace | None,
+        inlet: Inlet,
+        context: "zmq.Context[zmq.Socket[bytes]]",
+        nursery: "subprocess.Popen[bytes]",
+        obituary: int,
+    ) -> None:
+        super().__init__(plan, observer, trace, inlet)
+        self._context, self._nursery, self._obituary = context, nursery, obituary
+
+    def _on_hello(self, worker: int, endpoint: str) -> None:
+        self._endpoints[worker] = endpoint
+
+    def _connect(self, worker: int) -> Outlet:
+        return PushOutlet(self._context, self._endpoints[worker])
+
+    def _look_for_deaths(self) -> None:
+        if self._nursery.poll() is None:
+            return
+        try:
+            worker, code = map(int, os.read(self._obituary, 64).split())
+        except (BlockingIOError, ValueError):
+            self.fail("The workers' parent process died.")
+        else:
+            how = f"was killed by signal {-code}" if code < 0 else f"exited with code {code}"
+            self.fail(f"Worker {self.describe(worker)} {how}.")
 
 
 def run(plan: Plan, observer: Observer, trace: Trace | None) -> None:
-    if not _has_descriptors(plan.workers, observer):
-        return
+    if _has_descriptors(plan.workers, observer):
+        elsewhere.get(_run_here)(plan, observer, trace)
+
+
+def _run_here(plan: Plan, observer: Observer, trace: Trace | None) -> None:
     with ExitStack() as stack:
         short = len(tempfile.gettempdir()) < _LONGEST_FOLDER
         folder = tempfile.mkdtemp(prefix="netsim-", dir=None if short else "/tmp")
         stack.callback(shutil.rmtree, folder, ignore_errors=True)
-
-        def look_for_deaths() -> None:
-            if nursery.poll() is not None:
-                session.fail(_cause_of_death(obituary, session))
-
-        session = Session(plan, observer, trace, f"ipc://{folder}/coordinator", look_for_deaths)
-        stack.callback(session.close)
-        nursery, obituary = stack.enter_context(_nursery(plan, folder))
-        if session.shake_hands():
+        context = open_context(plan.workers)
+        stack.callback(context.destroy)
+        inlet = PullInlet(
+            context.socket(zmq.PULL), f"ipc://{folder}/coordinator", most_frames=_REPORT_BACKLOG
+        )
+        session = LocalSession(
+            plan, observer, trace, inlet, context, *stack.enter_context(_nursery(plan, folder))
+        )
+        seconds = max(_START_SECONDS, plan.scenario.sync.peer_timeout / SECOND)
+        if session.shake_hands(seconds, 10 * seconds):
             # Connections outlive their paths, so from here on not even a kill of every process leaves one.
             shutil.rmtree(folder)
             session.run()
@@ -61,15 +107,6 @@ def _has_descriptors(workers: int, observer: Observer) -> bool:
     elif 0 <= soft < needed:
         resource.setrlimit(resource.RLIMIT_NOFILE, (needed, hard))
     return not observer.status
-
-
-def _cause_of_death(obituary: int, session: Session) -> str:
-    try:
-        worker, code = map(int, os.read(obituary, 64).split())
-    except (BlockingIOError, ValueError):
-        return "The workers' parent process died."
-    how = f"was killed by signal {-code}" if code < 0 else f"exited with code {code}"
-    return f"Worker {session.describe(worker)} {how}."
 
 
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]

@@ -15,7 +15,33 @@ import time
 from contextlib import suppress
 from typing import Any, NoReturn
 
-from netsim.engines.zmq.worker import Worker
+import zmq
+
+from netsim.engines.zmq.wire import LOOPBACK, Outlet, PullInlet, PushOutlet, open_context
+from netsim.engines.zmq.worker import HEARTBEAT_SECONDS, Worker
+
+#: Frames of reports that may wait for a slow observer before the worker waits too.
+_REPORT_BACKLOG = 16
+
+
+class LocalWorker(Worker):
+    def __init__(self, number: int, workers: int, folder: str, job: dict[str, Any]) -> None:
+        endpoint, self._coordinator = f"ipc://{folder}/{number}", f"ipc://{folder}/coordinator"
+        self._make_method, self._make_objective = job["make_method"], job["make_objective"]
+        self._parent, self._context = os.getppid(), open_context(workers)
+        inlet = PullInlet(self._context.socket(zmq.PULL), endpoint, LOOPBACK)
+        super().__init__(number, inlet, PushOutlet(self._context, self._coordinator, _REPORT_BACKLOG))
+        self._reports.send("hello", number, endpoint)
+
+    def _beat(self) -> None:
+        outlet = PushOutlet(self._context, self._coordinator)
+        while os.getppid() == self._parent:
+            outlet.send("beat", self._number, self._idle)
+            time.sleep(HEARTBEAT_SECONDS)
+        os._exit(1)
+
+    def _connect(self, peer: int, endpoint: str) -> Outlet:
+        return PushOutlet(self._context, LOOPBACK if peer == self._number else endpoint)
 
 
 def _be_worker(number: int, workers: int, folder: str, job: dict[str, Any]) -> NoReturn:
@@ -25,8 +51,7 @@ def _be_worker(number: int, workers: int, folder: str, job: dict[str, Any]) -> N
             # A thread woken by a message then waits its turn, and finds several messages when it comes.
             with suppress(PermissionError):
                 os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
-        endpoints = f"ipc://{folder}/{number}", f"ipc://{folder}/coordinator"
-        worker = Worker(number, workers, *endpoints, job["make_method"], job["make_objective"])
+        worker = LocalWorker(number, workers, folder, job)
         worker.run()
         while True:
             time.sleep(60)

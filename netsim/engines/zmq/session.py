@@ -11,7 +11,7 @@ import numpy as np
 from netsim.engines.coordinator import Coordinator
 from netsim.engines.reports import Wait
 from netsim.engines.zmq.pace import judge_pace
-from netsim.engines.zmq.wire import Inlet, Outlet, open_context
+from netsim.engines.zmq.wire import Inlet, Outlet
 from netsim.errors import name_some
 from netsim.network.timeline import Timeline
 from netsim.observer.observer import Observer
@@ -21,23 +21,17 @@ from netsim.units import SECOND, format_duration
 
 #: Seconds between looks at the workers' health and the cancel flag.
 _WATCH_SECONDS = 0.05
-#: The least time that workers get to start, whatever `peer_timeout` is.
-_START_SECONDS = 60
-_REPORT_BACKLOG = 16
 
 
 class Session:
-    def __init__(
-        self, plan: Plan, observer: Observer, trace: Trace | None, endpoint: str, death: Callable[[], None]
-    ) -> None:
-        """`death` is called often, to `fail` the session if a worker's process has died."""
-        self._plan, self._observer, self._death = plan, observer, death
+    """A subclass brings the sockets, and looks out for workers that die."""
+
+    def __init__(self, plan: Plan, observer: Observer, trace: Trace | None, inlet: Inlet) -> None:
+        self._plan, self._observer, self._inlet = plan, observer, inlet
         self._workers = range(plan.workers)
         self.bounds = [plan.setup.agents * worker // plan.workers for worker in range(plan.workers + 1)]
-        self._context = open_context(plan.workers)
-        self._inlet = Inlet(self._context, endpoint, most_frames=_REPORT_BACKLOG)
         self._outlets: list[Outlet] = []
-        self._endpoints: dict[int, str] = {}
+        self._endpoints: dict[int, Any] = {}
         self._ready: set[int] = set()
         self._closings: dict[int, dict[str, Any]] = {}
         self._heard: dict[int, float] = {}
@@ -50,6 +44,13 @@ class Session:
         self._timers: list[tuple[int, int, Callable[[], None]]] = []
         self._timer_numbers = count()
         self._coordinator = Coordinator(plan, observer, self, trace)
+
+    def _connect(self, worker: int) -> Outlet:
+        raise NotImplementedError
+
+    def _look_for_deaths(self) -> None:
+        """Called often."""
+        raise NotImplementedError
 
     def clock(self) -> int:
         return time.monotonic_ns() - self._epoch
@@ -81,18 +82,22 @@ class Session:
         first, last = self.bounds[worker], self.bounds[worker + 1] - 1
         return f"{worker} ({f'agent {first}' if first == last else f'agents {first} to {last}'})"
 
-    def shake_hands(self) -> bool:
+    def agents_of(self, worker: int) -> range:
+        return range(self.bounds[worker], self.bounds[worker + 1])
+
+    def shake_hands(self, start_seconds: float, job_seconds: float) -> bool:
         """Whether every worker has its job and has heard from the workers it will talk to."""
-        plan, limit = self._plan, max(_START_SECONDS, self._plan.scenario.sync.peer_timeout / SECOND)
-        if not self._await_all(self._endpoints, limit, "did not start"):
+        if not self._await_all(self._endpoints, start_seconds, "did not start"):
             return False
-        endpoints = [self._endpoints[worker] for worker in self._workers]
-        for worker, endpoint in enumerate(endpoints):
-            agents = range(self.bounds[worker], self.bounds[worker + 1])
-            shares = [(k, plan.problem.shards(np.array([k])), *plan.start_of(k)) for k in agents]
-            self._outlets.append(Outlet(self._context, endpoint))
-            self._outlets[-1].send("job", plan.setup, self.bounds, endpoints, shares)
-        return self._await_all(self._ready, 10 * limit, "did not reach their neighbours")
+        for worker in self._workers:
+            self._outlets.append(self._connect(worker))
+            self._send_job(worker)
+        return self._await_all(self._ready, job_seconds, "did not reach their neighbours")
+
+    def _send_job(self, worker: int) -> None:
+        plan, endpoints = self._plan, [self._endpoints[each] for each in self._workers]
+        shares = [(k, plan.problem.shards(np.array([k])), *plan.start_of(k)) for k in self.agents_of(worker)]
+        self._outlets[worker].send("job", plan.setup, self.bounds, endpoints, shares)
 
     def _await_all(self, done: Any, seconds: float, failure: str) -> bool:
         limit = time.monotonic() + seconds
@@ -133,14 +138,18 @@ class Session:
         wait = min(_WATCH_SECONDS, max(0, self._timers[0][0] - self.clock()) / SECOND if self._timers else 1)
         if self._inlet.wait(wait):
             records = self._inlet.receive()
-            self._received += records[0][0] != "beat"
+            self._received += not records or records[0][0] != "beat"
             for kind, *details in records:
                 if handler := getattr(self, f"_on_{kind}", None):
                     handler(*details)
-                elif not self._observer.status:
-                    self._coordinator.report(kind, *details)
+                else:
+                    self._tell(kind, *details)
         if (now := time.monotonic()) - self._watched > _WATCH_SECONDS:
             self._watch(now)
+
+    def _tell(self, kind: str, *details: Any) -> None:
+        if not self._observer.status:
+            self._coordinator.report(kind, *details)
 
     def _watch(self, now: float) -> None:
         # Time that the coordinator itself spent busy or suspended is not the workers' silence.
@@ -150,7 +159,7 @@ class Session:
         if silent := [worker for worker, heard in self._heard.items() if (now - heard) * SECOND > timeout]:
             names = name_some(map(self.describe, silent))
             self.fail(f"Worker {names} has been silent for sync.peer_timeout, {format_duration(timeout)}.")
-        self._death()
+        self._look_for_deaths()
         self._abandoned |= self._observer.cancelled()
 
     def _is_stalled(self) -> bool:
@@ -169,9 +178,6 @@ class Session:
         before, beats = self._idle.get(worker, (None, 0))
         self._idle[worker] = idle, beats + 1 if idle == before else 1
 
-    def _on_hello(self, worker: int, endpoint: str) -> None:
-        self._endpoints[worker] = endpoint
-
     def _on_ready(self, worker: int) -> None:
         self._ready.add(worker)
 
@@ -180,6 +186,3 @@ class Session:
 
     def _on_failed(self, message: str) -> None:
         self.fail(message)
-
-    def close(self) -> None:
-        self._context.destroy()

@@ -5,7 +5,7 @@ drops a message, so there is no loss but the scenario's.
 """
 
 import select
-from typing import Any
+from typing import Any, Protocol
 
 import zmq
 
@@ -14,6 +14,8 @@ from netsim import codec
 #: A payload of this size goes as a part of its own, which ZeroMQ shares instead of copying.
 ATTACHMENT_BYTES = 2**16
 LETTER = "letter"
+#: How a worker reaches its own agents.
+LOOPBACK = "inproc://loopback"
 _ATTACHED = "attached"
 _EVENTS, _POLLIN = int(zmq.EVENTS), int(zmq.POLLIN)
 
@@ -32,26 +34,47 @@ def open_context(sockets: int) -> "zmq.Context[zmq.Socket[bytes]]":
 class Outlet:
     """Collects records for one process, and sends them as one frame."""
 
-    def __init__(
-        self, context: "zmq.Context[zmq.Socket[bytes]]", endpoint: str, most_frames: int = 0
-    ) -> None:
-        """Sending blocks while `most_frames` are queued. With 0 it never does."""
-        self._socket = context.socket(zmq.PUSH)
-        self._socket.sndhwm = most_frames
-        self._socket.connect(endpoint)
+    def __init__(self) -> None:
         self._pack = codec.packer()
-        self._attachments: list[bytes] = []
         self.records: list[Record] = []
         self.frames = 0
 
     def attach(self, letter: Record, first: int, delays: list[int]) -> None:
         """Add a letter with a large payload."""
-        self.records.append((LETTER, (*letter[:2], len(self._attachments), *letter[3:]), first, delays))
-        self._attachments.append(letter[2])
+        self.records.append((LETTER, letter, first, delays))
 
     def send(self, *record: Any) -> None:
         self.records.append(record)
         self.flush()
+
+    def flush(self) -> None:
+        raise NotImplementedError
+
+
+class Inlet(Protocol):
+    def ready(self) -> bool: ...
+
+    def wait(self, seconds: float) -> bool:
+        """Whether a frame came within this time. It may give up sooner."""
+
+    def receive(self) -> list[Any]:
+        """The next frame's records. It blocks."""
+
+
+class PushOutlet(Outlet):
+    def __init__(
+        self, context: "zmq.Context[zmq.Socket[bytes]]", endpoint: str, most_frames: int = 0
+    ) -> None:
+        """Sending blocks while `most_frames` are queued. With 0 it never does."""
+        super().__init__()
+        self._socket = context.socket(zmq.PUSH)
+        self._socket.sndhwm = most_frames
+        self._socket.connect(endpoint)
+        self._attachments: list[bytes] = []
+
+    def attach(self, letter: Record, first: int, delays: list[int]) -> None:
+        self.records.append((LETTER, (*letter[:2], len(self._attachments), *letter[3:]), first, delays))
+        self._attachments.append(letter[2])
 
     def flush(self) -> None:
         if self._attachments:
@@ -64,11 +87,9 @@ class Outlet:
         self.frames += 1
 
 
-class Inlet:
-    def __init__(
-        self, context: "zmq.Context[zmq.Socket[bytes]]", *endpoints: str, most_frames: int = 0
-    ) -> None:
-        self._socket = context.socket(zmq.PULL)
+class PullInlet:
+    def __init__(self, socket: "zmq.Socket[bytes]", *endpoints: str, most_frames: int = 0) -> None:
+        self._socket = socket
         self._socket.rcvhwm = most_frames
         self._socket.backlog = 4096
         for endpoint in endpoints:
@@ -79,14 +100,12 @@ class Inlet:
         return bool(self._socket.get(_EVENTS) & _POLLIN)  # type: ignore[operator]
 
     def wait(self, seconds: float) -> bool:
-        """Whether a frame came within this time. It may give up sooner."""
         if seconds > 0.002:
             return bool(self._socket.poll(int(seconds * 1000) - 1))
         # ZeroMQ counts in milliseconds. Its descriptor is edge-triggered, so EVENTS is read on both sides.
         return self.ready() or (bool(select.select(self._descriptor, (), (), seconds)[0]) and self.ready())
 
     def receive(self) -> list[Any]:
-        """The next frame's records. It blocks."""
         records: list[Any] = codec.unpack(self._socket.recv())
         if records[0][0] != _ATTACHED:
             return records

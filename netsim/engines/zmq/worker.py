@@ -4,7 +4,6 @@ The loop takes turns: read every frame that has come, resume every agent that is
 they wrote as one frame for each worker. A payload goes once to each worker, however many links it takes.
 """
 
-import os
 import sys
 import threading
 import time
@@ -17,7 +16,7 @@ import numpy as np
 from netsim.engines.host import Host, few_collections
 from netsim.engines.reports import AgentFailure
 from netsim.engines.zmq.pace import Lateness
-from netsim.engines.zmq.wire import ATTACHMENT_BYTES, LETTER, Inlet, Outlet, open_context
+from netsim.engines.zmq.wire import ATTACHMENT_BYTES, LETTER, Inlet, Outlet
 from netsim.method import Method
 from netsim.network.timeline import Timeline
 from netsim.objective import Objective, Shards
@@ -27,26 +26,16 @@ from netsim.setup import Setup
 from netsim.units import MILLISECOND, NEVER, SECOND
 
 HEARTBEAT_SECONDS = 0.2
-#: Frames of reports that may wait for a slow observer before the worker waits too.
-_REPORT_BACKLOG = 16
-_LOOPBACK = "inproc://loopback"
 
 
 class Worker:
-    def __init__(
-        self,
-        number: int,
-        workers: int,
-        endpoint: str,
-        coordinator: str,
-        make_method: Callable[[], Method],
-        make_objective: Callable[[Shards], Objective],
-    ) -> None:
-        self._number, self._endpoint, self._coordinator = number, endpoint, coordinator
-        self._make_method, self._make_objective = make_method, make_objective
-        self._context = open_context(workers)
-        self._inlet = Inlet(self._context, endpoint, _LOOPBACK)
-        self._reports = Outlet(self._context, coordinator, _REPORT_BACKLOG)
+    """A subclass brings the sockets, the heartbeat and the code that the agents run."""
+
+    _make_method: Callable[[], Method]
+    _make_objective: Callable[[Shards], Objective]
+
+    def __init__(self, number: int, inlet: Inlet, reports: Outlet) -> None:
+        self._number, self._inlet, self._reports = number, inlet, reports
         self._outlets: dict[int, Outlet] = {}
         self._greeted: set[int] = set()
         self._parted: set[int] = set()
@@ -60,7 +49,7 @@ class Worker:
 
     def run(self) -> None:
         """Returns once the coordinator has had this worker's last report."""
-        threading.Thread(target=self._beat, args=(os.getppid(),), daemon=True).start()
+        threading.Thread(target=self._beat, daemon=True).start()
         try:
             with np.errstate(over="ignore", invalid="ignore"), few_collections():
                 self._shake_hands()
@@ -71,46 +60,49 @@ class Worker:
         except Exception as error:
             self._reports.send("failed", f"Worker {self._number} failed.\n{users_traceback(error)}")
 
-    def _beat(self, parent: int) -> None:
-        """From a thread, so that a long gradient is not taken for silence."""
-        outlet = Outlet(self._context, self._coordinator)
-        while os.getppid() == parent:
-            outlet.send("beat", self._number, self._idle)
-            time.sleep(HEARTBEAT_SECONDS)
-        os._exit(1)
+    def _beat(self) -> None:
+        """Runs in a thread, so that a long gradient is not taken for silence."""
+        raise NotImplementedError
+
+    def _connect(self, peer: int, endpoint: Any) -> Outlet:
+        raise NotImplementedError
 
     def _shake_hands(self) -> None:
-        self._reports.send("hello", self._number, self._endpoint)
-        while not self._has_job or self._greeted != set(self._outlets):
+        while not self._is_ready():
             self._read()
         self._reports.send("ready", self._number)
         while not self._going:
             self._read()
 
-    def _on_job(self, setup: Setup, bounds: list[int], endpoints: list[str], agents: list[Any]) -> None:
+    def _is_ready(self) -> bool:
+        return self._has_job and self._greeted == set(self._outlets)
+
+    def _on_job(self, setup: Setup, bounds: list[int], endpoints: list[Any], agents: list[Any]) -> None:
         """Worker w hosts agents bounds[w] up to bounds[w + 1]."""
         host = self._host = Host(setup, lambda: time.monotonic_ns() - self._epoch, self._report)
         host.post, host.tell = self._post, self._tell
         host.populate(
-            ((k, self._make_objective(shards), *start) for k, shards, *start in agents), self._make_method
+            ((k, self._make_objective(shards), x0, state) for k, shards, x0, state in agents),
+            self._make_method,
         )
         self._home = np.repeat(np.arange(len(endpoints)), np.diff(bounds))
+        self._bounds = bounds
         nodes = [life.node for life in host.lives.values()]
-        for peer in sorted(
-            {int(self._home[k]) for node in nodes for k in node.in_neighbors + node.out_neighbors}
-        ):
-            self._outlets[peer] = Outlet(
-                self._context, _LOOPBACK if peer == self._number else endpoints[peer]
-            )
+        peers = {int(self._home[k]) for node in nodes for k in node.in_neighbors + node.out_neighbors}
+        self._greet({peer: endpoints[peer] for peer in sorted(peers)})
+        self._has_job = True
+
+    def _greet(self, endpoints: dict[int, Any]) -> None:
+        for peer, endpoint in endpoints.items():
+            self._outlets[peer] = self._connect(peer, endpoint)
             self._outlets[peer].send("greeting", self._number)
         # Neighbours are in rising order, so an agent's links to one worker are consecutive.
         self._spans: dict[int, list[tuple[Outlet, int, int]]] = {}
-        for node in nodes:
-            edges = (node.out_links.start + np.searchsorted(node.out_neighbors, bounds)).tolist()
+        for node in (life.node for life in self._host.lives.values()):
+            edges = (node.out_links.start + np.searchsorted(node.out_neighbors, self._bounds)).tolist()
             spans = [(peer, edges[peer], edges[peer + 1]) for peer in self._outlets]
             self._spans[node.number] = [(self._outlets[peer], lo, hi) for peer, lo, hi in spans if lo < hi]
         self._all_outlets = [*self._outlets.values(), self._reports]
-        self._has_job = True
 
     def _on_greeting(self, peer: int) -> None:
         self._greeted.add(peer)
@@ -214,13 +206,18 @@ class Worker:
 
     def _close(self) -> None:
         """Wait for all that the other workers have sent, so that every letter can be accounted for."""
-        host, stopped = self._host, self._host.clock()
+        stopped = self._host.clock()
         for outlet in self._outlets.values():
             outlet.send("parting", self._number)
         while self._parted != set(self._outlets):
             self._read()
+        sys.stdout.flush()
+        self._reports.send("closed", self._number, self._closing(stopped))
+
+    def _closing(self, stopped: int) -> dict[str, Any]:
+        host = self._host
         nodes = [life.node for life in host.lives.values()]
-        closing = {
+        return {
             "unaccounted": host.unaccounted(),
             "waits": host.waits(),
             "lateness": self._lateness.fold(),
@@ -230,5 +227,3 @@ class Worker:
             "sent": sum(node.tally.sent for node in nodes),
             "narrowly_late": sum(getattr(node.inbox, "narrowly_late", 0) for node in nodes),
         }
-        sys.stdout.flush()
-        self._reports.send("closed", self._number, closing)
