@@ -45,6 +45,18 @@ EXPECTED: dict[str, tuple[dict[str, Any], float, list[tuple[str, float, float, i
     "w8a": (W8A, 0.183473058275086, [("agd", 1, 0.05, 260), ("mudag", 7, 0.05, 260)]),
     "w8a, l1": (W8A | L1, 0.192379863116583, [("agd", 1, 0.05, 260), ("prox-mudag", 4, 0.05, 375)]),
 }
+SLOTS = {"method.mix_rounds": 8, "network.latency": "1ms", "sync.deadline": "2ms"}
+HALVES = {"partition": [list(range(50))], "at": "800ms", "until": "2400ms"}
+#: Other mixers and networks, on a9a with l2 1e-3 at gap 0.05.
+VARIANTS: dict[str, tuple[dict[str, Any], int]] = {
+    "chebyshev, K = 4": ({"method.mixer": "chebyshev", "method.mix_rounds": 4, "method.shift": 0.2}, 365),
+    "l1, gossip, K = 1": (L1 | {"method": {"name": "prox-mudag", "mixer": "gossip", "mix_rounds": 1}}, 545),
+    "K = 8, 5% loss": (SLOTS | {"network.loss": "5%"}, 365),
+    "K = 8, 20% loss": (SLOTS | {"network.loss": "20%"}, 365),
+    "K = 12, 40% loss": (SLOTS | {"network.loss": "40%", "method.mix_rounds": 12}, 365),
+    "K = 8, 10% loss in bursts of 10": (SLOTS | {"network.loss": "10%", "network.burst": 10}, 365),
+    "K = 8, 1% loss, in halves for 800 rounds": (SLOTS | {"network.loss": "1%", "events": [HALVES]}, 370),
+}
 
 
 def graph(gap: float) -> dict[str, Any]:
@@ -53,23 +65,27 @@ def graph(gap: float) -> dict[str, Any]:
     return {"topology": {"file": str(file)}} if file else {"topology.spectral_gap": gap}
 
 
+def agrees(title: str, keys: dict[str, Any], expected: int, optimum: float | None = None) -> bool:
+    summary = netsim.run("mudag-a9a", set=keys, out=False).summary
+    found, error = summary["iterations"], abs(summary["optimum"] - (optimum or summary["optimum"]))
+    shown = f"{error:.0e}" if optimum else ""
+    print(f"| {title} | {summary['status']} | {found} | {expected} | {shown} |", flush=True)
+    return bool(summary["status"] == "converged" and abs(found / expected - 1) <= 0.05 and error < 1e-12)
+
+
 def main() -> int:
-    print(
-        "| problem | method | gap | iterations | expected | error in the optimum |\n|---|---|---|---|---|---|"
-    )
-    misses = 0
-    for title, (keys, optimum, runs) in EXPECTED.items():
-        L_global = prepare("mudag-a9a", {"set": keys}).constants.L_global
+    print("| run | status | iterations | expected | error in the optimum |\n|---|---|---|---|---|")
+    verdicts = []
+    for problem, (keys, optimum, runs) in EXPECTED.items():
+        L_global = prepare("mudag-a9a", {"set": keys | {"method.name": "agd"}}).constants.L_global
         for name, setting, gap, expected in runs:
             mixes = name.endswith("mudag")
             method = {"name": name} | ({"mix_rounds": setting} if mixes else {"step": setting / L_global})
-            summary = netsim.run("mudag-a9a", set=keys | graph(gap) | {"method": method}, out=False).summary
-            found, error = summary["iterations"], abs(summary["optimum"] - optimum)
-            misses += summary["status"] != "converged" or abs(found / expected - 1) > 0.05 or error > 1e-12
-            shown = f"K = {setting}" if mixes else f"step {setting}/L"
-            print(f"| {title} | {name}, {shown} | {gap} | {found} | {expected} | {error:.0e} |", flush=True)
-    print(f"{misses} are off by more than 5%.")
-    return int(misses > 0)
+            title = f"{problem}: {name}, {f'K = {setting}' if mixes else f'step {setting}/L'}, gap {gap}"
+            verdicts.append(agrees(title, keys | graph(gap) | {"method": method}, expected, optimum))
+    verdicts += [agrees(title, keys | graph(0.05), expected) for title, (keys, expected) in VARIANTS.items()]
+    print(f"{sum(verdicts)} of {len(verdicts)} agree within 5%.")
+    return int(not all(verdicts))
 
 
 if __name__ == "__main__":

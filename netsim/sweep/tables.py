@@ -11,6 +11,8 @@ from netsim.sweep.schema import Table
 from netsim.sweep.store import Store
 from netsim.sweep.task import Task
 
+_TEXT_COLUMNS = ("message", "warnings", "run")
+
 
 class Run(NamedTuple):
     """A task and its place in the sweep."""
@@ -30,13 +32,14 @@ def result_row(run: Run, store: Store) -> Table:
     for key, held in (parameters | figures).items():
         if key not in ("format", "exit_code"):
             row.setdefault(key, held)
-    return row | {"message": summary.get("message") or "", "run": f"runs/{run.task.key}"}
+    texts = [summary.get("message") or "", " ".join(summary.get("warnings") or []), f"runs/{run.task.key}"]
+    return row | dict(zip(_TEXT_COLUMNS, texts))
 
 
 def columns_of(rows: Iterable[Table]) -> list[str]:
     """Every key, in order of first appearance, but with the long text last."""
     columns = dict.fromkeys(key for row in rows for key in row)
-    return sorted(columns, key=lambda key: (key == "run", key == "message"))
+    return sorted(columns, key=lambda key: key in _TEXT_COLUMNS)
 
 
 def write_rows(path: Path, rows: Sequence[Table]) -> None:
