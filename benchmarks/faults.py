@@ -1,6 +1,7 @@
 """What each kind of fault adds to the cost of a message, on each engine.
 
-The job is DIGing on 48 agents of degree 8 with d = 10, so that messages are nearly all of the work. The
+The job is DIGing on 48 agents of degree 10 with a trivial gradient, so that messages are nearly all of the
+work. They are the size of W1's, two vectors of 123, unless --dimension says otherwise. The
 cost is the processor time of all processes in the run, less that of a short run, over the messages sent
 once. Each fault is set against the same scenario without it, and events hold for half of the run.
 """
@@ -16,7 +17,7 @@ import netsim
 from tables import print_table, verdict
 
 AGENTS = 48
-ITERATIONS = {"array": 3000, "discrete": 400, "zmq": 300}
+ITERATIONS = {"array": 1500, "discrete": 200, "zmq": 300}
 LIMIT = 2
 HALF = list(range(AGENTS // 2))
 Tables = dict[str, Any]
@@ -50,8 +51,8 @@ def faults(iterations: int, trace: Path) -> dict[str, tuple[Tables, Tables]]:
         "reordering": links(reorder="10%"),
         "ordered links": links(jitter="20us", ordered=True),
         "corruption": links(corrupt="10%"),
-        "link bandwidth": links(bandwidth="100Mbit"),
-        "agent bandwidth": links(agent_bandwidth="1Gbit"),
+        "link bandwidth": links(bandwidth="1Gbit"),
+        "agent bandwidth": links(agent_bandwidth="10Gbit"),
         "Mahimahi trace": links(trace=str(trace)),
         "per-link overrides": links(links=[{"from": HALF, "latency": "150us"}]),
         "stragglers": (costly, {"compute": {"jitter": "20us", "distribution": "pareto"}}),
@@ -78,11 +79,11 @@ def processor_seconds() -> float:
     return sum(usage.ru_utime + usage.ru_stime for usage in usages)
 
 
-def timer(engine: str, *layers: Tables) -> Callable[[int], tuple[float, int]]:
+def timer(engine: str, dimension: int, *layers: Tables) -> Callable[[int], tuple[float, int]]:
     source: Tables = {
         "engine": engine,
-        "topology": {"kind": "regular", "agents": AGENTS, "degree": 8},
-        "problem": {"objective": "average", "dimension": 10},
+        "topology": {"kind": "regular", "agents": AGENTS, "degree": 10},
+        "problem": {"objective": "average", "dimension": dimension},
         "method": {"name": "diging", "step": 0.01},
         "network": {"latency": "100us"},
     }
@@ -107,19 +108,20 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("engines", nargs="*", default=list(ITERATIONS))
     parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--dimension", type=int, default=123)
     parser.add_argument("--only", default="", help="Only the faults whose name has this text.")
     options = parser.parse_args()
     rows: dict[str, list[str]] = {}
     worst = 0.0
     with tempfile.TemporaryDirectory() as folder:
-        (trace := Path(folder, "trace")).write_text("1\n" * 4)
+        (trace := Path(folder, "trace")).write_text("1\n" * 40)
         for engine in options.engines:
             iterations = ITERATIONS[engine]
-            start_up, few = min(timer(engine)(1) for _ in range(3))
+            start_up, few = min(timer(engine, options.dimension)(1) for _ in range(3))
             for name, (shared, own) in faults(iterations, trace).items():
                 if options.only not in name:
                     continue
-                pair = timer(engine, shared), timer(engine, shared, own)
+                pair = timer(engine, options.dimension, shared), timer(engine, options.dimension, shared, own)
                 try:
                     runs = [[timed(iterations) for timed in pair] for _ in range(options.repeats)]
                 except netsim.ScenarioError:

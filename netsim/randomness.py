@@ -31,6 +31,7 @@ class Stream(IntEnum):
     METHOD = auto()
     GRAPH = auto()
     CHURN = auto()
+    ATTEMPT = auto()
 
 
 def address(key: int | Array, *parts: int | Array) -> Array:

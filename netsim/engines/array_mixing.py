@@ -11,6 +11,8 @@ from netsim.setup import Setup
 
 #: BLAS beats a sparse product while the matrix has no more than this many cells for each weight.
 _DENSE_RATIO = 12
+#: Up to this many multiplications, a dense product costs less than building a sparse matrix.
+_SMALL_PRODUCT = 10**6
 
 
 class MixingMatrix:
@@ -58,6 +60,10 @@ class Channel:
         """For each agent, the weighted sum of the rows of those of these links that reach it."""
         columns = np.arange(len(links) + 1)
         shape = self.setup.agents, len(links)
+        if shape[0] * rows.size <= _SMALL_PRODUCT:
+            dense = np.zeros(shape, rows.dtype)
+            dense[self.setup.target[links], columns[:-1]] = weights
+            return np.asarray(dense @ rows)
         scatter = sparse.csc_array((weights.astype(rows.dtype), self.setup.target[links], columns), shape)
         return np.asarray(scatter @ rows)
 

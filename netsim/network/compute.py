@@ -43,7 +43,7 @@ class ComputeClock:
 
     def _draw(self) -> Any:
         if not 0 <= self.steps - self._first < len(self._drawn):
-            steps = self.steps + np.arange(64 if self._single else 1)[:, None]
+            steps = self.steps + np.arange(min(128, 1 + 2**14 // np.size(self._agents)))[:, None]
             keys = address(self._seed, Stream.COMPUTE, self._agents, steps)
             drawn = draw_durations(self._cost.law, self._cost.gradient, self._cost.jitter, keys)
             self._first, self._drawn = self.steps, drawn[:, 0].tolist() if self._single else drawn

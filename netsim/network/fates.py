@@ -12,10 +12,8 @@ import numpy as np
 from netsim.arrays import Array
 from netsim.network.conditions import Conditions
 from netsim.network.laws import draw_durations
-from netsim.randomness import Stream, uniform
+from netsim.randomness import Stream, address, uniform
 
-#: Keeps the streams of one attempt apart from those of the next.
-_STREAMS = 64
 #: More failures in a row than this mean a link that never delivers.
 _HOPELESS = 10**7
 
@@ -59,7 +57,9 @@ def draw_flights(keys: Array, conditions: Conditions) -> Array:
 
 
 def _happens(keys: Array, stream: int, chance: Array) -> Array:
-    return uniform(keys, stream) < chance if chance.any() else np.zeros(keys.shape, bool)
+    if ((chance > 0) & (chance < 1)).any():
+        return uniform(keys, stream) < chance
+    return np.broadcast_to(chance >= 1, keys.shape)
 
 
 def _once(keys: Array, conditions: Conditions, bad: bool) -> tuple[Array, ...]:
@@ -69,46 +69,55 @@ def _once(keys: Array, conditions: Conditions, bad: bool) -> tuple[Array, ...]:
     return lost.astype(np.int64), corrupted.astype(np.int64), ~(lost | corrupted), switches ^ bad
 
 
-def _run_of_losses(keys: Array, stream: int, chance: Any) -> Array:
+def _run_of_losses(keys: Array, chance: Array) -> Array:
     """How many trials in a row come up, each with this chance."""
-    with np.errstate(divide="ignore"):
-        run = np.log(uniform(keys, stream)) / np.minimum(np.log(chance), -1e-300)
-    return np.asarray(np.minimum(run, _HOPELESS), dtype=np.int64)
+    u = uniform(keys, Stream.LOSS)
+    hit = np.nonzero(u < chance)
+    run = np.zeros(keys.shape, np.int64)
+    scale = np.minimum(np.log(np.maximum(chance, 1e-300)), -1e-300)
+    run[hit] = np.minimum(np.log(u[hit]) / (scale if len(scale) == 1 else scale[hit[-1]]), _HOPELESS)
+    return run
 
 
 def _until_delivered(keys: Array, conditions: Conditions, bad: bool) -> tuple[Array, ...]:
     """Attempts are repeated until one arrives intact. A run of losses in one state is a single draw."""
-    lost, corrupted = np.zeros(keys.shape, np.int64), np.zeros(keys.shape, np.int64)
-    state = np.full(keys.shape, bad)
-    if conditions.bursty or conditions.corrupt.any():
-        hopeless = (np.minimum(conditions.loss_bad, conditions.loss_good) >= 1) | (conditions.corrupt >= 1)
-        lost += hopeless * _HOPELESS
-        _walk_the_chain(keys.ravel(), conditions, lost, corrupted, state)
-    elif conditions.lossy:
-        lost = _run_of_losses(keys, Stream.LOSS, conditions.loss_good)
+    if not (conditions.bursty or conditions.corrupt.any()):
+        none = np.broadcast_to(0, keys.shape)
+        lost = _run_of_losses(keys, conditions.loss_good) if conditions.lossy else none
+        arrives = lost < _HOPELESS
+        return lost * arrives, none, arrives, np.broadcast_to(False, keys.shape)
+    lost, corrupted, after = (np.zeros(keys.shape, kind) for kind in (np.int64, np.int64, bool))
+    # The messages still trying, by the state of their link: their places, and their next attempt's keys.
+    trying: dict[bool, list[tuple[Any, Array]]] = {bad: [(..., keys)], not bad: []}
+    hopeless = (np.minimum(conditions.loss_bad, conditions.loss_good) >= 1) | (conditions.corrupt >= 1)
+    while trying[False] or trying[True]:
+        bad = bool(trying[True])
+        parts, trying[bad] = trying[bad], []
+        places, keys = parts[0]
+        if len(parts) > 1:
+            places = tuple(np.concatenate([part[0] for part in parts], axis=1))
+            keys = np.concatenate([part[1] for part in parts])
+        chances = (
+            (conditions.loss_bad, conditions.to_good) if bad else (conditions.loss_good, conditions.to_bad)
+        )
+        loss, switch, corrupt, never = (
+            each if len(each) == 1 or places is ... else each[places[1]]
+            for each in (*chances, conditions.corrupt, hopeless)
+        )
+        lost_and_stays = np.where(never, 1, loss * (1 - switch))
+        run = _run_of_losses(keys, lost_and_stays) if lost_and_stays.any() else 0
+        # The attempt after the run is lost as the state switches, or else survives.
+        falls = _happens(keys, Stream.SURVIVAL, loss * switch / np.maximum(1 - lost_and_stays, 1e-300))
+        damaged = _happens(keys, Stream.CORRUPTION, corrupt) & ~falls
+        state = (falls | _happens(keys, Stream.BURST, switch)) ^ bad
+        lost[places] += run + falls
+        corrupted[places] += damaged
+        after[places] = state
+        again = (falls | damaged) & (run < _HOPELESS)
+        for next_state in (False, True) if again.any() else ():
+            chosen = np.nonzero(again & (state == next_state))
+            if len(chosen[0]):
+                where = chosen if places is ... else (places[0][chosen], places[1][chosen])
+                trying[next_state].append((where, address(keys[chosen], Stream.ATTEMPT)))
     arrives = lost < _HOPELESS
-    return lost * arrives, corrupted * arrives, arrives, state
-
-
-def _walk_the_chain(keys: Array, conditions: Conditions, lost: Array, corrupted: Array, state: Array) -> None:
-    links = lost.shape[1]
-    lost, corrupted, state = lost.ravel(), corrupted.ravel(), state.ravel()
-    pending, step = np.flatnonzero(lost == 0), 0
-
-    def of_pending(values: Array) -> Array:
-        return values if len(values) == 1 else values[pending % links]
-
-    while len(pending):
-        key, bad = keys[pending], state[pending]
-        loss = np.where(bad, of_pending(conditions.loss_bad), of_pending(conditions.loss_good))
-        switch = np.where(bad, of_pending(conditions.to_good), of_pending(conditions.to_bad))
-        lost_and_stays = loss * (1 - switch)
-        run = _run_of_losses(key, step + Stream.LOSS, lost_and_stays)
-        # The attempt after the run either survives, or is lost as the state switches.
-        survives = uniform(key, step + Stream.SURVIVAL) * (1 - lost_and_stays) < 1 - loss
-        damaged = survives & _happens(key, step + Stream.CORRUPTION, of_pending(conditions.corrupt))
-        state[pending] = bad ^ (~survives | _happens(key, step + Stream.BURST, switch))
-        lost[pending] += run + ~survives
-        corrupted[pending] += damaged
-        pending = pending[(damaged | ~survives) & (lost[pending] < _HOPELESS)]
-        step += _STREAMS
+    return lost * arrives, corrupted * arrives, arrives, after

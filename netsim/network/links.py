@@ -181,9 +181,10 @@ class Links:
             lost = lost and int(fates.lost[row] @ wired)
             corrupted = corrupted and int(fates.corrupted[row] @ wired)
         if conditions.keeps_order:
-            live = conditions.ordered & (delays != GONE)
-            self.last_due = np.maximum(self.last_due, (now + delays) * (live & (delays < NEVER)))
-            delays = np.where(live, np.maximum(self.last_due - now, delays), delays)
+            # As unsigned, GONE is past NEVER too.
+            live = conditions.ordered & (delays.view(np.uint64) < NEVER)
+            self.last_due = np.maximum(self.last_due, (now + delays) * live)
+            delays = np.where(live, self.last_due - now, delays)
         if self._outages and (blockages := self._blockages(now, iteration, NEVER)):
             live = (delays != GONE) & (delays < NEVER)
             due, cut = cross_outages(blockages, now + delays - flight, flight, live, retry)

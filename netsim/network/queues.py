@@ -4,7 +4,7 @@ Each queue is first in, first out, and holds `conditions.queue` messages besides
 Every attempt at a message uses bandwidth, and is booked when the message is first sent.
 """
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -16,20 +16,28 @@ from netsim.units import SECOND
 CHANCE_BYTES = 1500
 
 
-class Service(NamedTuple):
-    """Times are absolute."""
-
-    first: Array  # when the first attempt has left
-    last: Array  # when the last one has, if they all go back to back
-    room: Any  # when the queue has room for each message; None if it has for all
+#: For each message: when its first attempt has left; when its last has, if they go back to back; and when
+#: the queue has room for it, or None if it has for all.
+Service = tuple[Any, Any, Any]
 
 
-def _sending_time(size: int, rate: Any) -> Array:
-    return np.asarray(np.ceil(8 * size * SECOND / rate), dtype=np.int64)
+class _Sizes:
+    """What a message of one size takes of each queue, and what a full queue holds of such messages."""
 
-
-def _capacity(conditions: Conditions, each: Any) -> Array:
-    return np.asarray(np.minimum(conditions.queue * each, 2**60), dtype=np.int64)
+    def __init__(self, size: int, conditions: Conditions, agent_bandwidth: float | None) -> None:
+        self.size, self.conditions = size, conditions
+        self.on_link, self.on_uplink = (
+            np.ceil(8 * size * SECOND / rate).astype(np.int64)
+            for rate in (conditions.bandwidth, np.array([agent_bandwidth or np.inf]))
+        )
+        self.link_capacity, self.uplink_capacity, self.trace_capacity = (
+            np.minimum(conditions.queue * each, 2**60).astype(np.int64)
+            for each in (self.on_link, self.on_uplink, size)
+        )
+        masks = {
+            int(number): conditions.trace == number for number in np.unique(conditions.trace) if number >= 0
+        }
+        self.on_trace = [(number, True if mask.all() else mask) for number, mask in masks.items()]
 
 
 class Queues:
@@ -43,7 +51,7 @@ class Queues:
         self._reliable = reliable
         self._first_of_agent = np.searchsorted(source, source)
         self._last_of_agent = np.searchsorted(source, source, side="right") - 1
-        self._sending: tuple[int, Conditions, Array, Array] | None = None
+        self._sizes: _Sizes | None = None
         self.uplink_free = np.zeros(len(source), np.int64)
         self.link_free = np.zeros(len(source), np.int64)
         self.trace_used = np.zeros(len(source), np.int64)
@@ -55,7 +63,7 @@ class Queues:
 
     def serve(self, now: Any, size: int, attempts: Array, conditions: Conditions) -> tuple[Any, Any, Any]:
         """When each message's first and last attempts have left, and how many a full queue dropped."""
-        first, last, dropped = now, now, None
+        first, last, dropped, sizes = now, now, None, self._sizes_under(size, conditions)
         for needed, stage in (
             (self._agent_bandwidth, self._uplink),
             (conditions.rated, self._link),
@@ -63,14 +71,13 @@ class Queues:
         ):
             if not needed:
                 continue
-            service = stage(first, size, attempts, conditions)
-            if service.room is not None:
-                wait = np.maximum(service.room - first, 0) * (attempts > 0)
+            left, all_left, room = stage(first, attempts, sizes)
+            if room is not None:
+                wait = np.maximum(room - first, 0) * (attempts > 0)
                 drops = -(-wait // conditions.retry) if self._reliable else np.minimum(wait, 1)
                 dropped = drops if dropped is None else dropped + drops
                 attempts = attempts if self._reliable else attempts * (drops == 0)
-            last = service.last if last is now else np.maximum(last, service.last)
-            first = service.first
+            first, last = left, all_left if last is now else np.maximum(last, all_left)
         return first, last, dropped
 
     def _admit(self, now: Any, room: Array, attempts: Array) -> tuple[Array, Any]:
@@ -80,49 +87,53 @@ class Queues:
             return attempts, None
         return attempts if self._reliable else attempts * ~full, room
 
-    def _link(self, now: Any, size: int, attempts: Array, conditions: Conditions) -> Service:
-        if self._sending is None or self._sending[0] != size or self._sending[1] is not conditions:
-            each = _sending_time(size, conditions.bandwidth)
-            self._sending = size, conditions, each, _capacity(conditions, each)
-        _, _, each, capacity = self._sending
+    def _sizes_under(self, size: int, conditions: Conditions) -> _Sizes:
+        if self._sizes is None or self._sizes.size != size or self._sizes.conditions is not conditions:
+            self._sizes = _Sizes(size, conditions, self._agent_bandwidth)
+        return self._sizes
+
+    def _link(self, now: Any, attempts: Array, sizes: _Sizes) -> Service:
         start = np.maximum(self.link_free, now)
-        attempts, room = self._admit(now, start - capacity, attempts)
-        self.link_free = start + attempts * each
-        return Service(start + each, self.link_free, room)
+        attempts, room = self._admit(now, start - sizes.link_capacity, attempts)
+        self.link_free = start + attempts * sizes.on_link
+        return start + sizes.on_link, self.link_free, room
 
-    def _uplink(self, now: Any, size: int, attempts: Array, conditions: Conditions) -> Service:
-        each = int(_sending_time(size, self._agent_bandwidth))
-
-        def starts(work: Array) -> Array:
+    def _uplink(self, now: Any, attempts: Array, sizes: _Sizes) -> Service:
+        def starts(work: Array) -> Any:
             before = work.cumsum() - work
-            return np.asarray(np.maximum(self.uplink_free, now) + before - before[self._first_of_agent])
+            return np.maximum(self.uplink_free, now) + before - before[self._first_of_agent]
 
-        start = starts(attempts * each)
-        capacity = _capacity(conditions, each)
-        admitted, room = self._admit(now, start - capacity, attempts)
+        start = starts(work := attempts * sizes.on_uplink)
+        admitted, room = self._admit(now, start - sizes.uplink_capacity, attempts)
         if admitted is not attempts:
-            start = starts(admitted * each)
-        last = start + admitted * each
+            start = starts(work := admitted * sizes.on_uplink)
+        last = start + work
         self.uplink_free = last[self._last_of_agent]
-        return Service(start + each, last, room)
+        return start + sizes.on_uplink, last, room
 
-    def _trace(self, now: Any, size: int, attempts: Array, conditions: Conditions) -> Service:
-        service = Service(*np.broadcast_to(now, (3, len(attempts))))
-        overflows = False
-        for number, chances in enumerate(self.traces):
-            on_it = conditions.trace == number
-            # Counted in bytes of chances. Those that passed unused are gone.
-            laps, within = np.divmod(now - 1, chances[-1])
-            passed = np.maximum(laps * len(chances) + chances.searchsorted(within, side="right"), 0)
-            start = np.maximum(self.trace_used, passed * (now > 0) * CHANCE_BYTES)
-            capacity = _capacity(conditions, size)
-            marks = np.maximum(np.array([start + size, start + attempts * size, start - capacity]) - 1, 0)
-            laps, chance = np.divmod(marks // CHANCE_BYTES, len(chances))
-            first, last, room = laps * chances[-1] + chances[chance]
-            admitted, full = self._admit(now, room * (on_it & (start > capacity)), attempts)
-            self.trace_used = np.where(on_it, start + admitted * size, self.trace_used)
-            overflows |= full is not None
-            service = Service(
-                *np.where(on_it, (first, last, now + 0 * room if full is None else full), service)
-            )
-        return service if overflows else service._replace(room=None)
+    def _trace(self, now: Any, attempts: Array, sizes: _Sizes) -> Service:
+        """Positions in a trace are counted in bytes of its chances. Those that pass unused are gone."""
+        first = last = room = now
+        for number, on_it in sizes.on_trace:
+            chances = self.traces[number]
+            laps, within = divmod(now - 1, int(chances[-1]))
+            passed = (laps * len(chances) + chances.searchsorted(within, "right")) * (now > 0) * CHANCE_BYTES
+            start = np.maximum(self.trace_used, passed)
+            admitted, backlog = attempts, start - sizes.trace_capacity
+            if np.count_nonzero(full := (backlog > passed) & on_it):
+                room = np.where(full, _time_of(chances, backlog), room)
+                admitted, _ = self._admit(now, room, attempts)
+            end = start + admitted * sizes.size
+            times = _time_of(chances, np.array([start + sizes.size, end]))
+            if on_it is True:
+                (first, last), self.trace_used = times, end
+            else:
+                first, last = np.where(on_it, times[0], first), np.where(on_it, times[1], last)
+                self.trace_used = np.where(on_it, end, self.trace_used)
+        return first, last, None if room is now else room
+
+
+def _time_of(chances: Array, position: Array) -> Array:
+    """When a trace has carried this many bytes."""
+    laps, chance = np.divmod((position - 1) // CHANCE_BYTES, len(chances))
+    return np.asarray(laps * chances[-1] + chances[chance])
