@@ -199,11 +199,15 @@ class Node(Agent):
                 for _ in range(2 if self.links.copies and self.links.copies[1][link] else 1):
                     host.post(self.number, (*letter[:2], None, "", None, None), first + link, [delays[link]])
                 delays[link] = GONE
-        if own_rows is None:
+        if own_rows is not None:
+            for link, row in enumerate(own_rows):
+                self._post_with_copies(
+                    (*letter[:2], row.tobytes(), *letter[3:]), link, delays[link : link + 1]
+                )
+        elif self.links.copies or self.setup.checksums:
             self._post_with_copies(letter, 0, delays)
-            return
-        for link, row in enumerate(own_rows):
-            self._post_with_copies((*letter[:2], row.tobytes(), *letter[3:]), link, delays[link : link + 1])
+        else:
+            host.post(self.number, letter, first, delays)
 
     def _post_with_copies(self, letter: Letter, start: int, delays: list[int]) -> None:
         post, first = self.host.post, self.out_links.start + start

@@ -34,40 +34,39 @@ class Reconcile(Channel):
         super().__init__(layout, weights)
         self._places = places
         self._lists = [row[0].tolist() for row in self._rows]
-        self._marks = [(_NONE, _NONE, generation)] * len(weights)
-        # A pending flow is kept as the two payloads it came from: theirs and mine.
-        self._pending: list[tuple[bytes, bytes] | None] = [None] * len(weights)
+        self._used, self._both = [_NONE] * len(weights), [_NONE] * len(weights)
+        self._generations = (generation,) * len(weights) if keeps_flows else ()
+        # A pending flow is kept as the payloads of its round: mine, and then one for each link.
+        self._pending: list[Any] = [None] * len(weights)
         # The sum of (theirs - mine) over all the flows that stand, by link.
         self._moved = np.zeros((len(weights), layout.width), layout.dtype) if keeps_flows else None
         self._owed: Array | None = None
 
     @property
     def generation(self) -> int:
-        return max((generation for _, _, generation in self._marks), default=0)
+        return max(self._generations, default=0)
 
     def marks(self) -> Any:
-        return self._marks.copy()
+        return self._used.copy(), self._both.copy(), self._generations
 
     def combine(self, own: int, key: int, mine: bytes, letters: Letters, absent: Collection[int]) -> Array:
-        marks, pending, places = self._marks, self._pending, self._places
+        used, both, pending, places = self._used, self._both, self._pending, self._places
+        for link, generation in enumerate(self._generations):
+            if (letter := letters[link]) and letter[4][2][places[link]] > generation:
+                self._wipe(link, letter[4][2][places[link]])
         payloads = [mine] * (len(letters) + 1)
         lone = []
         for link, letter in enumerate(letters):
-            if letter is None:
-                continue
-            used, both, generation = marks[link]
-            they_used, they_both, their_generation = letter[4][places[link]]
-            if their_generation > generation:
-                self._wipe(link)
-                both, generation = _NONE, their_generation
-            elif used == they_used or used == they_both:  # noqa: SIM109
-                both = used
-            elif flow := pending[link]:
-                lone.append(link)
-                payloads += flow
-            marks[link] = key, both, generation
-            payloads[link + 1] = theirs = letter[2]
-            pending[link] = theirs, mine
+            if letter:
+                marks, place, last = letter[4], places[link], used[link]
+                if last == marks[0][place] or last == marks[1][place]:
+                    both[link] = last
+                elif flow := pending[link]:
+                    lone.append(link)
+                    payloads += flow[link + 1], flow[0]
+                used[link] = key
+                payloads[link + 1] = letter[2]
+                pending[link] = payloads
 
         row = self._rows[own]
         if lone:
@@ -89,23 +88,23 @@ class Reconcile(Channel):
             self._owed = None
         return mixed
 
-    def _wipe(self, link: int) -> None:
-        if self._moved is not None:
-            owed = -self.weights[link] * self._moved[link]
-            self._owed = owed if self._owed is None else self._owed + owed
-            self._moved[link] = 0
-        self._pending[link] = None
+    def _wipe(self, link: int, generation: int) -> None:
+        assert self._moved is not None
+        owed = -self.weights[link] * self._moved[link]
+        self._owed = owed if self._owed is None else self._owed + owed
+        self._moved[link] = 0
+        self._pending[link], self._used[link], self._both[link] = None, _NONE, _NONE
+        self._generations = (*self._generations[:link], generation, *self._generations[link + 1 :])
 
     def give_up(self, link: int) -> None:
         """Take back, in the next round, all that ever flowed on a link that is gone for good."""
-        if self._pending[link]:
-            self._wipe(link)
-            self._marks[link] = _NONE, _NONE, self._marks[link][2] + 1
+        if self._pending[link] and self._generations:
+            self._wipe(link, self._generations[link] + 1)
 
     def save(self) -> dict[str, Any]:
-        return {"marks": self._marks, "pending": self._pending, "moved": self._moved, "owed": self._owed}
+        pending = [flow and {0: flow[0], link + 1: flow[link + 1]} for link, flow in enumerate(self._pending)]
+        return {"marks": self.marks(), "pending": pending, "moved": self._moved, "owed": self._owed}
 
     def load(self, state: dict[str, Any]) -> None:
-        self._marks = [tuple(marks) for marks in state["marks"]]
-        self._pending = [flow and tuple(flow) for flow in state["pending"]]
-        self._moved, self._owed = state["moved"], state["owed"]
+        self._used, self._both, self._generations = state["marks"]
+        self._pending, self._moved, self._owed = state["pending"], state["moved"], state["owed"]
