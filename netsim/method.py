@@ -1,8 +1,8 @@
 """What a decentralized method is, from one agent's point of view."""
 
 import math
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, ClassVar, Literal
+from dataclasses import dataclass, fields, is_dataclass
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 import numpy as np
 
@@ -92,6 +92,15 @@ class Method:
     def conserved(self, agent: "Agent") -> Array | None:
         """Each agent's part of a sum that stays zero between iterations, if there is one."""
         return None
+
+
+def parameter_names(method: Any) -> list[str]:
+    """Of a method or its class."""
+    return [field.name for field in fields(method) if field.init] if is_dataclass(method) else []
+
+
+def parameters_of(method: Method) -> dict[str, Any]:
+    return {name: getattr(method, name) for name in parameter_names(method)}
 
 
 def checked_iterate(method: Method, agent: "Agent") -> Array:

@@ -1,11 +1,10 @@
 """Works out what a scenario would run, and refuses what cannot, before any agent starts."""
 
-import dataclasses
 import inspect
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, get_type_hints
+from typing import Any, cast, get_type_hints
 
 import numpy as np
 import psutil
@@ -15,7 +14,7 @@ from netsim import registry
 from netsim.arrays import Array
 from netsim.checkpoint import Checkpoint
 from netsim.errors import ScenarioError, suggest
-from netsim.method import Constants, Method
+from netsim.method import Constants, Method, parameter_names, parameters_of
 from netsim.network.laws import LAW_NUMBER
 from netsim.problem import Problem, build_problem
 from netsim.scenario.compile import make_setup
@@ -67,11 +66,6 @@ class Plan:
         """An agent's starting point, and its state if the run is resumed."""
         x0 = self.problem.x0
         return x0 if x0.ndim == 1 else x0[agent], self.checkpoint.states[agent] if self.checkpoint else None
-
-
-def parameters_of(method: Any) -> dict[str, Any]:
-    fields = dataclasses.fields(method) if dataclasses.is_dataclass(method) else ()
-    return {field.name: getattr(method, field.name) for field in fields if field.init}
 
 
 def make_plan(scenario: Scenario) -> Plan:
@@ -137,7 +131,7 @@ def _build_method(settings: MethodSettings) -> Method:
     kind = registry.find("methods", named, "method.name")
     if not (isinstance(kind, type) and issubclass(kind, Method)):
         raise ScenarioError(f"method.name: {named} is not a subclass of netsim.Method.")
-    fields = {f.name: f for f in dataclasses.fields(kind) if f.init} if dataclasses.is_dataclass(kind) else {}
+    fields = parameter_names(kind)
     for key, value in given.items():
         if key not in fields:
             hint = (
@@ -281,7 +275,7 @@ def _load_script(script: Any) -> Callable[..., Any] | None:
     )
     if not inspect.iscoroutinefunction(function):
         raise ScenarioError(f'script: {script!r} is not an async function. Name one as "file.py:function".')
-    return function
+    return cast(Callable[..., Any], function)
 
 
 def _check_memory(method: Method, setup: Setup, problem: Problem, engine: str, workers: int) -> int:
@@ -296,7 +290,7 @@ def _check_memory(method: Method, setup: Setup, problem: Problem, engine: str, w
     data = 3 * features.size * (features.dtype.itemsize + 4 * hasattr(features, "nnz"))
     overhead = {"array": 0, "discrete": 12_000, "zmq": 12_000}[engine] * setup.agents + 300 * links
     processes = 100 * 2**20 + (workers * 30 * 2**20 if engine == "zmq" else 0)
-    needed = math.ceil(setup.agents * state + remembered * links * vector + data + overhead + processes)
+    needed: int = math.ceil(setup.agents * state + remembered * links * vector + data + overhead + processes)
     if needed > (installed := psutil.virtual_memory().total):
         advice = method.memory_advice if setup.agents * state > needed / 2 else ""
         raise ScenarioError(

@@ -86,6 +86,7 @@ class Last(Channel):
     """Only the links that were not heard last round need a value of their own."""
 
     previous: Array | None = None
+    values: Array
 
     def __init__(self, layout: Layout, setup: Setup, matrix: MixingMatrix) -> None:
         super().__init__(layout, setup, matrix)
@@ -99,14 +100,14 @@ class Last(Channel):
             self.previous, self.values = x, x[:0]
         still, newly = ~heard[self.stale], np.flatnonzero(self.fresh & ~heard)
         self.stale = np.concatenate([self.stale[still], newly])
-        self.values: Array = np.concatenate([self.values[still], self.previous[setup.source[newly]]])
+        self.values = np.concatenate([self.values[still], self.previous[setup.source[newly]]])
         self.fresh, self.previous = heard, x.copy()
 
         weights = setup.weight if present is None else setup.weight * present
         leaving = weights * heard
         leaving[self.stale] = weights[self.stale]
         mixed = self.matrix.times(x, own, weights * heard, leaving)
-        return mixed + self._sum_at_targets(self.stale, weights[self.stale], self.values)  # type: ignore[no-any-return]
+        return mixed + self._sum_at_targets(self.stale, weights[self.stale], self.values)
 
 
 class Reconcile(Channel):

@@ -1,10 +1,9 @@
 """What a checkpoint holds of one agent, or on `array` of all: its state between two iterations."""
 
-import dataclasses
 from typing import TYPE_CHECKING, Any
 
 from netsim import codec
-from netsim.method import Method
+from netsim.method import Method, parameter_names
 from netsim.network.tally import COUNTERS
 from netsim.rounds.letter import layout_named
 
@@ -17,8 +16,8 @@ _PLAIN = ("iteration", "rounds", "draws", "gradients", "billed", "computing", "r
 
 def save_agent(agent: "Node | Everyone", method: Method) -> bytes | str:
     """The packed state, or why it cannot be packed."""
-    fields = dataclasses.fields(method) if dataclasses.is_dataclass(method) else ()
-    parameters = {field.name for field in fields if field.init}
+    parameters = parameter_names(method)
+    # A numeric parameter is saved too, since a method may decay its own step.
     attributes = {
         name: value
         for name, value in vars(method).items()

@@ -31,7 +31,7 @@ class ComputeClock:
 
     def duration(self, gradients: float, now: Any, iteration: int, least: int = 0) -> Any:
         """How long these gradients take, and at least `least` at the agent's own pace."""
-        cost = gradients * (self._draw() if self._random else self._cost.gradient)
+        cost: Any = gradients * (self._draw() if self._random else self._cost.gradient)
         cost = (max(cost, least) if least else cost) * self._slowdown
         for slowdown in self._slowdowns:
             slowed = self.calendar.holds(slowdown.window, now, iteration)

@@ -28,7 +28,7 @@ def links_between(pairs: Sequence[tuple[int, int]], graph: Graph, key: str, one_
     codes = graph.source.astype(np.int64) * graph.agents + graph.target
     first, second = np.array(pairs, np.int64).reshape(-1, 2).T
     wanted = [first * graph.agents + second] + ([] if one_way else [second * graph.agents + first])
-    for pair, exists in zip(pairs, np.isin(wanted, codes).any(axis=0)):
+    for pair, exists in zip(pairs, np.atleast_1d(np.isin(wanted, codes).any(axis=0))):
         if not exists:
             neighbours = graph.target[graph.source == pair[0]][:12].tolist()
             raise ScenarioError(

@@ -1,6 +1,7 @@
 """From `[[events]]`, or a script's calls, to the timeline that engines follow."""
 
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import replace
 from itertools import count
 from typing import Any, TypeVar
@@ -52,11 +53,7 @@ class TimelineBuilder:
     def add(self, event: Event, key: str) -> bool:
         """Returns False for an event that was to end another, and found none."""
         self._key = key
-        before = self.timeline
-        self.timeline = replace(
-            before,
-            **{name: list(faults) for name, faults in vars(before).items() if isinstance(faults, list)},
-        )
+        self.timeline = Timeline(**{name: copy(faults) for name, faults in vars(self.timeline).items()})
         value = getattr(event, event.action)
         if event.action in ("crash", "restart", "leave", "join", "slow"):
             check_agents(value, self._graph, f"{key}.{event.action}")
@@ -64,7 +61,8 @@ class TimelineBuilder:
 
     def faults(self) -> list[dict[str, Any]]:
         """The windows, for people. Churn counts as one."""
-        timeline, shown = self.timeline, {}
+        timeline = self.timeline
+        shown: dict[str, dict[str, Any]] = {}
         every: Any = (
             timeline.outages,
             timeline.downtimes,
@@ -74,7 +72,7 @@ class TimelineBuilder:
         )
         for window in sorted((fault.window for faults in every for fault in faults), key=lambda w: w.number):
             by_iteration = window.after >= 0 or (window.through < NEVER and not window.start)
-            fault = {
+            fault: dict[str, Any] = {
                 "label": self._labels[window.number],
                 "start_seconds": None if by_iteration else window.start / SECOND,
                 "end_seconds": window.end / SECOND if window.end < NEVER else None,
