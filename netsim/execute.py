@@ -27,6 +27,8 @@ def execute(
     observer = Observer(plan, on_row, cancel, folder, began)
     trace = Trace(folder / "trace.json", plan.setup) if folder and plan.setup.trace else None
     plan.setup.trace = trace is not None
+    # Once it has freed a block this large, glibc reuses smaller ones instead of faulting each in afresh.
+    np.empty(30 * 2**20, np.uint8)
     try:
         # Overflow in a diverging run is reported as divergence.
         with np.errstate(over="ignore", invalid="ignore"):

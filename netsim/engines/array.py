@@ -91,22 +91,27 @@ class Everyone(Agent):
 
     def _exchange(self, size: int, present: Array | None) -> Array | None:
         """Move the clocks to the round's end. Returns the links that were heard; None for all."""
-        setup = self.setup
+        setup, links, clocks = self.setup, self.links, self.resumed
+        # Agents that compute alike share their slots.
+        in_step = setup.deadline or clocks.min() == clocks.max()
+        sent = int(clocks[0]) if in_step else clocks[setup.source]
+        delays = links.send(sent, self.iteration, size, present)
+        common = links.common_delay
+        if in_step and common is not None and 0 <= common <= (setup.deadline or NEVER - 1):
+            self.resumed = clocks + (setup.deadline or common)
+            self.tally.delivered += len(delays)
+            return None
         if setup.deadline:
-            # Agents that compute alike share their slots.
-            delays = self.links.send(int(self.resumed[0]), self.iteration, size, present)
-            self.resumed = self.resumed + setup.deadline
+            self.resumed = clocks + setup.deadline
             heard: Array = (delays != GONE) & (delays <= setup.deadline)
             self.tally.delivered += (count := int(np.count_nonzero(heard)))
             return None if count == len(heard) else heard
-        if len(setup.source):
-            sent = self.resumed[setup.source]
-            delays = self.links.send(sent, self.iteration, size, present)
+        if len(delays):
             due = sent + delays if present is None else (sent + delays) * present
             latest = np.maximum.reduceat(due[setup.by_target], setup.first_in[:-1])
             if latest.max() >= NEVER:
                 self._stall(due >= NEVER)
-            self.resumed = np.maximum(self.resumed, latest)
+            self.resumed = np.maximum(clocks, latest)
             self.tally.delivered += len(due) if present is None else int(np.count_nonzero(present))
         return present
 

@@ -39,6 +39,7 @@ class _Block:
             axis=1,
         ).tolist()
         self.longest: list[int] = self.delays.max(axis=1, initial=0).tolist()
+        self.shortest: list[int] = self.delays.min(axis=1, initial=NEVER).tolist()
 
 
 class Links:
@@ -65,6 +66,8 @@ class Links:
             self._bad = uniform(self._keys, -1) < self._conditions.share_bad
         #: For the last `send`, if there were any: the damaged copies and the duplicates on each link.
         self.copies: tuple[Array, Array] | None = None
+        #: For the last `send`: the delay, if it was the same on every link.
+        self.common_delay: int | None = None
         self.follow(setup.timeline)
 
     def follow(self, timeline: Timeline) -> None:
@@ -128,12 +131,14 @@ class Links:
             or present is not None
             or (self._outages and self._blockages(now, iteration, block.longest[row]))
         ):
+            self.common_delay = None
             return self._send_in_full(block, row, now, iteration, size, present)
         resent, lost, corrupted, duplicates = block.counts[row]
         self._count_up(size, self._count, resent, lost, corrupted, duplicates)
         self.copies = (
             (block.fates.corrupted[row], block.fates.duplicated[row]) if corrupted or duplicates else None
         )
+        self.common_delay = block.longest[row] if block.longest[row] == block.shortest[row] else None
         return block.delays[row]  # type: ignore[no-any-return]
 
     def _count_up(
