@@ -61,7 +61,7 @@ def panels(
                 ends = [_ends(records(panel | line | {x: value}), y) for value in axes[x]]
                 curves.append(_banded(label, np.arange(len(ends)), np.array(ends).T))
             else:
-                curves.append(_over_seeds(label, records(panel | line), x, y))
+                curves.append(_over_seeds(label, records(panel | line), x, y, settings.log_x))
         figure = line_figure(
             curves,
             LABELS.get(x, x),
@@ -98,9 +98,11 @@ def _ends(records: Sequence[Record], y: str) -> list[float]:
     return [last(record, y) if counts(record) else math.nan for record in records]
 
 
-def _over_seeds(label: str, records: Sequence[Record], x: str, y: str) -> Curve:
+def _over_seeds(label: str, records: Sequence[Record], x: str, y: str, log_x: bool = False) -> Curve:
     """The seeds' curves on common points. A run that has ended keeps its last value."""
     runs = [r.metrics for r in records if len(r.metrics) and {x, y} <= set(r.metrics.dtype.names or ())]
+    if log_x:
+        runs = [run[run[x] > 0] for run in runs if run[x][-1] > 0]
     if len(runs) <= 1:
         return Curve(label, *((runs[0][x], runs[0][y]) if runs else (np.empty(0), np.empty(0))))
     points = np.unique(np.concatenate([run[x] for run in runs]))

@@ -28,6 +28,9 @@ def best(trials: Sequence[Record], tuning: Tuning) -> int:
             return [math.inf] * 3
         metric = tuning.metric or first_error(record.metrics.dtype.names or ())
         error = last(record, metric) * (-1 if metric.endswith("accuracy") else 1)
+        if metric == "suboptimality":
+            # It is taken at the mean iterate, which hides agents that a long step has set swinging.
+            error += last(record, "consensus_error") ** 2
         cost = last(record, tuning.cost) if status == "converged" else math.inf
         return [math.inf if math.isnan(figure) else figure for figure in (cost, error, 0)]
 

@@ -99,6 +99,9 @@ def test_tuning_prefers_the_cheapest_to_converge_and_then_the_best_answer():
     assert best([wild, near, slow, quick], Tuning()) == 3
     assert best([wild, far, near], Tuning()) == 2
     assert best([wild, near, far], Tuning(metric="test_accuracy")) == 2
+    swinging = record("finished", suboptimality=[1e-5], consensus_error=[0.1])
+    steady = record("finished", suboptimality=[4e-5], consensus_error=[1e-5])
+    assert best([swinging, steady], Tuning()) == 1
 
 
 def test_a_band_spans_the_seeds_around_their_median():
