@@ -84,8 +84,8 @@ def copy_source(folder: Path) -> str:
         "scripts": {"netsim": "netsim.cli:main"},
     }
     setuptools = {"packages": {"find": {"include": ["netsim*"]}}, "package-data": {"*": ["**/*"]}}
-    (folder / "pyproject.toml").write_text(
-        tomli_w.dumps({"project": project, "tool": {"setuptools": setuptools}})
-    )
+    build = {"requires": ["setuptools>=77"], "build-backend": "setuptools.build_meta"}
+    table = {"build-system": build, "project": project, "tool": {"setuptools": setuptools}}
+    (folder / "pyproject.toml").write_text(tomli_w.dumps(table))
     contents = (path.read_bytes() for path in sorted(folder.rglob("*")) if path.is_file())
     return f"netsim:{netsim.__version__}-{hashlib.sha256(b''.join(contents)).hexdigest()[:12]}"

@@ -78,8 +78,8 @@ COMMANDS: Shapes = {
     "job": (Setup, [COUNT], [ENDPOINT], [(COUNT, Shards, np.ndarray, {None, bytes})]),
     "clock": (int, int),
     "go": (int,),
-    "restart": (COUNT, COUNT),
-    "rejoin": (COUNT, ENDPOINT, COUNT),
+    "restart": (COUNT, COUNT, TIME),
+    "rejoin": (COUNT, ENDPOINT),
     "news": (COUNT, COUNT, STANDING, COUNT),
     "release": ([COUNT], TIME, {None, bytes}),
     "timeline": (Timeline,),
@@ -179,10 +179,12 @@ def _letter_check(theirs: range, own: range, setup: Setup) -> Callable[[list[Any
             return False
         if not marked:
             return marks is None or marks is COPY
+        used, both, generations = marks
         return (
-            type(marks) is list
-            and len(marks) == degree
-            and all(type(used) is type(both) is type(generation) is int for used, both, generation in marks)
+            type(used) is type(both) is type(generations) is list
+            and len(used) == len(both) == degree
+            and len(generations) == degree * setup.keeps_flows
+            and {*map(type, used + both + generations)} == {int}
         )
 
     return check

@@ -19,7 +19,7 @@ import zmq
 from netsim import codec
 from netsim.cluster.addresses import Address
 from netsim.cluster.keys import COORDINATOR, Key
-from netsim.cluster.stream import HEADER, NOTE, PIECE_BYTES, Malformed, Stream, header_of
+from netsim.cluster.stream import HEADER, NOTE, PIECE_BYTES, Header, Malformed, Stream, header_of
 from netsim.engines.zmq.wire import LOOPBACK, Outlet, PullInlet, open_context
 from netsim.engines.zmq.worker import HEARTBEAT_SECONDS
 from netsim.errors import ScenarioError
@@ -65,6 +65,11 @@ class Link(Outlet):
     def trouble(self) -> float:
         """For how many seconds packets have not got through, one way or the other."""
         return max(self.stream.silence, self.stream.their_silence)
+
+    def expects(self, header: Header) -> bool:
+        """The packet is between these two incarnations, and there is a socket to answer it on."""
+        stream = self.stream
+        return header.target == stream.mine and stream.theirs in (header.source, 0) and bool(self._socket)
 
     def flush(self) -> None:
         frame, exchange = self._pack(self.records), self._exchange
@@ -214,9 +219,7 @@ class Exchange:
         header, body, link = header_of(packet), packet[HEADER.size :], self.links.get(member)
         if header.kind == NOTE and not header.target:
             self.hellos[member] = body
-        elif not link or header.target != self.incarnation or link.stream.theirs not in (header.source, 0):
-            return  # It is from a process, or for one, that is not part of the run at present.
-        elif whole := link.stream.receive(header, body):
+        elif link and link.expects(header) and (whole := link.stream.receive(header, body)):
             self._arrivals.append(Arrival(link, *whole, time.monotonic_ns()))
 
     def gather(self, seconds: float) -> None:

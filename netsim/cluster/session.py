@@ -204,8 +204,7 @@ class RemoteSession(Session):
         self._restarts += 1
         self._heard[worker] = time.monotonic()
         self._returning[worker] = time.monotonic() + self._patience
-        generation = self._restarts * _GENERATIONS
-        self._broadcast("rejoin", worker, self._endpoints[worker], generation)
+        self._broadcast("rejoin", worker, self._endpoints[worker])
         self._outlets[worker] = self._links[worker]
         self._send_job(worker)
         self._outlets[worker].send("timeline", self._plan.events.timeline)
@@ -219,7 +218,7 @@ class RemoteSession(Session):
         super()._on_ready(worker)
         if self._returning.pop(worker, None):
             iteration = min(self._newest_iteration, self._plan.setup.iterations - 1)
-            self._outlets[worker].send("restart", self._restarts * _GENERATIONS, iteration)
+            self._outlets[worker].send("restart", self._restarts * _GENERATIONS, iteration, self.clock())
             self._outlets[worker].send("go", self._epoch)
             for agent in self.agents_of(worker):
                 self._tell("passed", agent, last_key(iteration))

@@ -163,15 +163,12 @@ class RemoteWorker(Worker):
     def _on_go(self, epoch: int) -> None:
         super()._on_go(epoch - min(self._clock_samples)[1])
 
-    def _on_restart(self, generation: int, iteration: int) -> None:
+    def _on_restart(self, generation: int, iteration: int, now: int) -> None:
         """This process stands in for one that died. Its agents run `start` alone, and join in from there."""
-        for life in self._host.lives.values():
-            life.node.generation, life.node.iteration, life.node.offline = generation, iteration, True
+        for node in (life.node for life in self._host.lives.values()):
+            node.generation, node.iteration, node.resumed, node.offline = generation, iteration, now, True
 
-    def _on_rejoin(self, peer: int, endpoint: Any, generation: int) -> None:
-        for life in self._host.lives.values():
-            # An agent that later loses its state must again go above every generation in use.
-            life.node.generation = generation
+    def _on_rejoin(self, peer: int, endpoint: Any) -> None:
         if peer in self._outlets:
             self._flush()
             old, (posted, received) = self._exchange.links[peer], self._letters[peer]

@@ -1,0 +1,58 @@
+import json
+
+import pytest
+
+from netsim.cluster.keys import read_key, write_keys
+from netsim.errors import ScenarioError
+
+
+@pytest.fixture
+def keys(tmp_path):
+    write_keys(tmp_path / "keys", 2)
+    return tmp_path / "keys"
+
+
+def test_each_file_is_private_and_holds_no_other_members_secret(keys):
+    files = sorted(keys.iterdir())
+    assert [file.name for file in files] == ["coordinator.key", "worker-0.key", "worker-1.key"]
+    assert keys.stat().st_mode & 0o777 == 0o700
+    for file in files:
+        assert file.stat().st_mode & 0o777 == 0o600
+        secret = read_key(file, coordinator=file is files[0]).secret
+        assert [other for other in files if secret in other.read_text()] == [file]
+
+
+def test_keys_are_never_overwritten(keys):
+    before = (keys / "worker-0.key").read_text()
+    with pytest.raises(ScenarioError, match="already holds"):
+        write_keys(keys, 2)
+    assert (keys / "worker-0.key").read_text() == before
+
+
+def test_a_key_that_went_through_windows_still_works(keys):
+    key = read_key(file := keys / "worker-1.key", coordinator=False)
+    file.write_text(file.read_text(), "utf-8-sig", newline="\r\n")
+    assert read_key(file, coordinator=False) == key
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"format": 2}, "format 2"),
+        ({"member": 1}, "damaged"),
+        ({"secret": "x"}, "damaged"),
+        ({"public": 3}, "damaged"),
+    ],
+)
+def test_a_damaged_key_is_refused(keys, change, message):
+    file = keys / "worker-0.key"
+    file.write_text(json.dumps(json.loads(file.read_text()) | change))
+    with pytest.raises(ScenarioError, match=message):
+        read_key(file, coordinator=False)
+
+
+def test_the_wrong_file_is_named(keys):
+    with pytest.raises(ScenarioError, match=r"key of worker-0\. Give coordinator\.key"):
+        read_key(keys / "worker-0.key", coordinator=True)
+    with pytest.raises(ScenarioError, match="cannot be read"):
+        read_key(keys, coordinator=True)

@@ -1,0 +1,187 @@
+"""The coordinator and worker commands, as processes on the loopback address."""
+
+import signal
+import socket
+import subprocess
+import sys
+import time
+
+import numpy as np
+import pytest
+from cluster_support import (
+    WITH_DEADLINE,
+    assert_matches_discrete,
+    assert_taken_back,
+    results_in,
+    rows_in,
+    wait_for,
+    write_scenario,
+)
+
+from netsim.cluster.keys import write_keys
+from netsim.output.folder import read_run
+
+SKEWED = """
+import sys, time
+skew, real = int(sys.argv.pop(1)), time.monotonic_ns
+time.monotonic_ns = lambda: real() + skew
+from netsim.cli import main
+main()
+"""
+OWN_CODE = """
+from dataclasses import dataclass
+import netsim
+from halving import half
+
+class Squares(netsim.Objective):
+    def loss(self, x, features, labels):
+        return half(((features @ x - labels) ** 2).mean())
+
+    def loss_gradient(self, x, features, labels):
+        return features.T @ (features @ x - labels) / len(labels)
+
+@dataclass
+class Descent(netsim.Method):
+    step: float = 1.0
+
+    async def iterate(self, agent):
+        self.x = await agent.mix(x=self.x) - half(self.step) * agent.gradient(self.x)
+"""
+ENDLESS = {
+    "topology": {"kind": "ring", "agents": 4},
+    "problem": {"l2": 0.1},
+    "method": {"name": "nids"},
+    "network": {"latency": "10ms"},
+    "sync": {"peer_timeout": "2s"},
+    "stop": {"wall_time": "60s"},
+    "measure": {"every": 1},
+}
+
+
+class Run:
+    def __init__(self, folder):
+        self.folder, self.out, self.processes = folder, folder / "run", []
+        with socket.create_server(("127.0.0.1", 0)) as probe:
+            self.address = f"127.0.0.1:{probe.getsockname()[1]}"
+
+    def prepare(self, workers, *tables):
+        write_keys(self.folder / "keys", workers)
+        self.scenario = write_scenario(self.folder / "scenario.toml", *tables)
+
+    def _start(self, *arguments, skew=0):
+        # From another folder, so that nothing of the user's can be found by accident.
+        command = [sys.executable, "-c", SKEWED, str(skew), *map(str, arguments)]
+        process = subprocess.Popen(
+            command, cwd="/", stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
+        )
+        self.processes.append(process)
+        return process
+
+    def coordinator(self, *options):
+        key = self.folder / "keys" / "coordinator.key"
+        return self._start(
+            "coordinator", self.scenario, "--key", key, "--address", self.address, "--out", self.out, *options
+        )
+
+    def worker(self, number, *options, keys="keys", skew=0):
+        key = self.folder / keys / f"worker-{number}.key"
+        return self._start("worker", self.address, "--key", key, *options, skew=skew)
+
+    def wait_for_rows(self, more):
+        rows = rows_in(self.out) + more
+        wait_for(lambda: rows_in(self.out) >= rows)
+
+
+def ended(process, code):
+    output = process.communicate(timeout=60)[0]
+    assert process.returncode == code, output
+    return output
+
+
+@pytest.fixture
+def run(tmp_path):
+    yield (run := Run(tmp_path))
+    for process in run.processes:
+        process.kill()
+        process.wait()
+        process.stdout.close()
+
+
+def test_own_code_matches_discrete_whatever_the_clocks_and_the_order_of_starts(run):
+    (run.folder / "own.py").write_text(OWN_CODE)
+    (run.folder / "halving.py").write_text("def half(value):\n    return value / 2\n")
+    run.prepare(
+        3,
+        {
+            "topology": {"kind": "regular", "agents": 6, "degree": 3},
+            "problem": {"objective": "own.py:Squares", "l2": 0.1},
+            "method": {"name": "own.py:Descent", "step": 0.1},
+            "network": {"latency": "5ms", "loss": "10%", "duplicate": "5%", "corrupt": "5%"},
+            "sync": {"barrier": "global", "every": 5, "barrier_latency": "5ms"},
+            "stop": {"iterations": 20},
+        },
+    )
+    hour = 3600 * 10**9
+    workers = [run.worker(0, skew=hour), run.worker(2, skew=-hour)]
+    assert "listening" in workers[0].stdout.readline()
+    coordinator = run.coordinator()
+    workers.append(run.worker(1))
+    ended(coordinator, 0)
+    assert all("finished" in ended(worker, 0) for worker in workers)
+    summary = assert_matches_discrete(run.scenario, run.out)
+    assert 20 * 0.005 < summary["network_seconds"] < 30
+    assert not any(summary["transport"].values())
+
+
+def test_a_killed_worker_is_taken_back_under_a_deadline(run):
+    run.prepare(3, WITH_DEADLINE, {"network": {"duplicate": "20%"}})
+    coordinator, workers = run.coordinator(), [run.worker(number) for number in range(3)]
+    run.wait_for_rows(3)
+    workers[1].kill()
+    workers[1] = run.worker(1)
+    ended(coordinator, 0)
+    assert all("converged" in ended(worker, 0) for worker in workers)
+    assert_taken_back(run.out, restarts=1)
+    metrics = read_run(run.out).metrics
+    assert all((np.diff(metrics[column]) >= 0).all() for column in ("messages", "bytes", "gradients"))
+
+
+def test_without_a_deadline_a_restart_fails_the_run_and_keeps_the_metrics(run):
+    run.prepare(2, ENDLESS, {"sync": {"peer_timeout": "30s"}})
+    coordinator, workers = run.coordinator(), [run.worker(0), run.worker(1)]
+    run.wait_for_rows(3)
+    workers[1].kill()
+    workers[1] = run.worker(1)
+    for process in (coordinator, *workers):
+        assert "Worker 1 (agents 2 to 3) was restarted" in ended(process, 1)
+    summary, _ = results_in(run.out)
+    assert summary["status"] == "failed"
+    assert summary["iterations"] == rows_in(run.out) - 1 >= 2
+
+
+def test_workers_exit_when_the_coordinator_falls_silent(run):
+    run.prepare(2, ENDLESS, {"sync": {"peer_timeout": "1s"}})
+    coordinator, workers = run.coordinator(), [run.worker(0), run.worker(1)]
+    run.wait_for_rows(3)
+    coordinator.send_signal(signal.SIGSTOP)
+    stopped = time.monotonic()
+    assert all("has been silent for sync.peer_timeout, 1 s" in ended(worker, 1) for worker in workers)
+    assert time.monotonic() - stopped < 1 + 5
+    assert len(read_run(run.out).metrics) >= 3
+
+
+def test_a_stall_is_found_across_processes(run):
+    run.prepare(2, ENDLESS, {"events": [{"at_iteration": 3, "partition": [[0, 1]]}]})
+    processes = [run.coordinator(), run.worker(0), run.worker(1)]
+    assert all("No message can arrive any more" in ended(process, 1) for process in processes)
+    assert results_in(run.out)[0]["status"] == "stalled"
+
+
+def test_a_worker_with_another_runs_key_is_never_admitted(run):
+    run.prepare(1, ENDLESS)
+    write_keys(run.folder / "other", 1)
+    coordinator = run.coordinator("--wait", 1)
+    assert "listening" in coordinator.stdout.readline()
+    assert "key is from the same set" in ended(run.worker(0, "--wait", 1, keys="other"), 1)
+    assert "these workers did not start: 0 (agents 0 to 3)" in ended(coordinator, 1)
+    assert results_in(run.out)[0]["transport"]["refused_clients"] > 0
