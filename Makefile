@@ -2,16 +2,19 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-docker soak lint
+.PHONY: demo test test-docker test-install soak lint
 
 demo: $(VENV)/.installed
 	$(BIN)/netsim run quickstart
 
 test: $(VENV)/.installed
-	$(BIN)/pytest -m "not docker"
+	$(BIN)/pytest -m "not docker and not install"
 
 test-docker: $(VENV)/.installed
 	$(BIN)/pytest -m docker
+
+test-install: $(VENV)/.installed
+	$(BIN)/pytest -m install
 
 soak: $(VENV)/.installed
 	NETSIM_SOAK=1000 $(BIN)/pytest -q tests/faults/test_soak.py

@@ -85,6 +85,7 @@ class Agent(ABC):
             keys = address(self._seed, Stream.MINIBATCH, self.ids, first + np.arange(ahead)[:, None])
             rows = (uniform(keys[:, :, None], np.arange(size)) * self._shard_rows).astype(np.intp)
             self._batches[size] = first, keys, rows
+            self.objective.expect(rows)
         return Batch(rows[self.draws - first], keys[self.draws - first])
 
     def random(self, size: int) -> Array:

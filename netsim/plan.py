@@ -3,10 +3,9 @@
 import inspect
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, cast, get_type_hints
 
-import numpy as np
 import psutil
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 
@@ -15,10 +14,10 @@ from netsim.arrays import Array
 from netsim.checkpoint import Checkpoint
 from netsim.errors import ScenarioError, suggest
 from netsim.method import Constants, Method, parameter_names, parameters_of
-from netsim.network.laws import LAW_NUMBER
 from netsim.problem import Problem, build_problem
 from netsim.scenario.compile import make_setup
 from netsim.scenario.conditions import link_conditions
+from netsim.scenario.remarks import WARNING, remarks_on
 from netsim.scenario.schema import MethodSettings, Scenario, Stop
 from netsim.scenario.timeline import TimelineBuilder
 from netsim.setup import Setup
@@ -28,7 +27,6 @@ from netsim.topology.graph import Graph
 TARGETS = ("suboptimality", "distance", "consensus_error", "stationary_gap", "test_accuracy")
 BUDGETS = ("iterations", "rounds", "epochs", "time", "wall_time")
 MOST_WORKERS = 1000
-_WARNING = "Warning: "
 
 
 @dataclass
@@ -75,7 +73,7 @@ def make_plan(scenario: Scenario) -> Plan:
     traces: list[Array] = []
     conditions = link_conditions(scenario.network, graph, traces)
     events = TimelineBuilder(graph, scenario.sync, method.uses_rounds, scenario.seed, traces)
-    events.add_all(scenario.events)
+    conditions = events.add_all(scenario.events, conditions)
     problem = build_problem(
         scenario.problem, graph.agents, scenario.seed, scenario.stop.stationary_gap is not None
     )
@@ -83,10 +81,7 @@ def make_plan(scenario: Scenario) -> Plan:
     _check_method(method, scenario, setup)
     _check_targets(scenario.stop, problem)
 
-    remarks = [*graph.notes, *problem.notes, *_remarks(scenario, setup)]
-    if setup.constants.missing >= 1:
-        # No choice of parameters helps, and the run is there to show that.
-        setup.constants = replace(setup.constants, missing=0.0)
+    remarks = [*graph.notes, *problem.notes, *remarks_on(scenario, setup)]
     remarks += _configure(method, setup.constants)
     engine, reason = _choose_engine(scenario, setup, method)
     workers = _count_workers(scenario, engine, graph.agents)
@@ -109,8 +104,8 @@ def make_plan(scenario: Scenario) -> Plan:
         engine,
         reason,
         workers,
-        [remark for remark in remarks if not remark.startswith(_WARNING)],
-        [remark.removeprefix(_WARNING) for remark in remarks if remark.startswith(_WARNING)],
+        [remark for remark in remarks if not remark.startswith(WARNING)],
+        [remark.removeprefix(WARNING) for remark in remarks if remark.startswith(WARNING)],
         _check_memory(method, setup, problem, engine, workers),
     )
 
@@ -205,30 +200,6 @@ def _check_targets(stop: Stop, problem: Problem) -> None:
             raise ScenarioError(
                 f"stop.{target}: this problem has {lack}. Use stop.stationary_gap or a budget."
             )
-
-
-def _remarks(scenario: Scenario, setup: Setup) -> list[str]:
-    remarks, sync, compute, values = [], scenario.sync, setup.compute, setup.conditions
-    if not setup.uses_rounds and (sync.deadline or sync.barrier != "neighbors"):
-        remarks.append("This method has no rounds, so [sync] does not apply, and nothing is sent again.")
-    if setup.staleness and setup.on_missing == "reconcile":
-        remarks.append(
-            f"Flows may be {setup.staleness} rounds late, so weights are divided by {setup.staleness + 1}."
-        )
-    if setup.deadline and setup.constants.missing > 0.75:
-        remarks.append(
-            f"{_WARNING}About {setup.constants.missing:.0%} of messages will be lost or miss sync.deadline."
-        )
-    clipped = np.isin(values["law"], [LAW_NUMBER[law] for law in ("uniform", "normal", "exponential")])
-    if (clipped & (values["jitter"] > values["latency"])).any():
-        remarks.append(
-            f"{_WARNING}network.jitter exceeds the latency. Delays stop at 0, so their mean is higher."
-        )
-    if setup.uneven_compute and setup.uses_rounds and not compute.gradient:
-        raise ScenarioError(
-            'compute.gradient: slow agents need computing to cost time. Give it, such as "1ms".'
-        )
-    return remarks
 
 
 def why_not_array(scenario: Scenario, setup: Setup, method: Method) -> str:

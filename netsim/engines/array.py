@@ -47,6 +47,8 @@ class Everyone(Agent):
         self.channels: dict[tuple[str, ...], Channel] = {}
         #: Each agent's clock.
         self.resumed = np.zeros(setup.agents, np.int64)
+        #: Clocks known to be all the same.
+        self._in_step = self.resumed
         self.computing = np.zeros(setup.agents, np.int64)
         self.key = self.rounds = 0
         self.billed = 0.0
@@ -71,7 +73,8 @@ class Everyone(Agent):
         return self.channels[layout.names]
 
     async def _round(self, channels: dict[str, Array], own: int, size: int | None) -> Any:
-        self.pay_for_computing()
+        if self.setup.compute.gradient:
+            self.pay_for_computing()
         channel = self.channels.get(tuple(channels)) or self.add_channel(layout_of(channels, [len(self.ids)]))
         layout = channel.layout
         self.key += 1
@@ -80,8 +83,11 @@ class Everyone(Agent):
             raise _Over
         present = self._presence.in_round(self.key) if self._presence else None
         heard = self._exchange(layout.nbytes if size is None else size, present)
-        arrays = [np.asarray(array, layout.dtype) for array in channels.values()]
-        if sum(array.shape[1] for array in arrays) != layout.width:
+        arrays, width = [], 0
+        for array in channels.values():
+            arrays.append(np.asarray(array, layout.dtype))
+            width += arrays[-1].shape[1]
+        if width != layout.width:
             raise ValueError(f"the arrays sent as {', '.join(layout.names)} changed size between rounds")
         if len(arrays) == 1:
             return channel.combine(arrays[0], own, heard, present)
@@ -93,12 +99,13 @@ class Everyone(Agent):
         """Move the clocks to the round's end. Returns the links that were heard; None for all."""
         setup, links, clocks = self.setup, self.links, self.resumed
         # Agents that compute alike share their slots.
-        in_step = setup.deadline or clocks.min() == clocks.max()
+        in_step = clocks is self._in_step or setup.deadline or clocks.min() == clocks.max()
         sent = int(clocks[0]) if in_step else clocks[setup.source]
         delays = links.send(sent, self.iteration, size, present)
         common = links.common_delay
         if in_step and common is not None and 0 <= common <= (setup.deadline or NEVER - 1):
-            self.resumed = clocks + (setup.deadline or common)
+            duration = setup.deadline or common
+            self.resumed = self._in_step = clocks + duration if duration else clocks
             self.tally.delivered += len(delays)
             return None
         if setup.deadline:

@@ -38,7 +38,7 @@ class MixingMatrix:
             return np.asarray(self._filled(own, weights, weights if leaving is None else leaving) @ x)
         if own not in self._whole:
             self._whole[own] = self._filled(own, self._setup.weight, self._setup.weight).copy()
-        return np.asarray(self._whole[own] @ x)
+        return np.asarray(self._whole[own].dot(x))
 
     def _filled(self, own: int, weights: Array, leaving: Array) -> Any:
         diagonal = own - np.bincount(self._setup.target, leaving, self._setup.agents)

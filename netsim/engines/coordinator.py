@@ -19,7 +19,8 @@ class Hosts(Protocol):
     @property
     def clock(self) -> Callable[[], int]: ...
 
-    def at(self, time: int, action: Callable[[], None]) -> None: ...
+    def at(self, time: int, action: Callable[[], None], *, idle: bool = False) -> None:
+        """An `idle` action cannot get a waiting agent going, so it does not put off a stall."""
 
     def release(self, agents: list[int], time: int, value: bytes | None) -> None: ...
 
@@ -49,6 +50,7 @@ class Coordinator:
     def start(self) -> None:
         """Call it before any agent has done an iteration."""
         self._arrange_checkpoints()
+        self._hosts.at(self._observer.time_limit, self._observer.overrun, idle=True)
         if self.script:
             self.script.start()
 

@@ -28,9 +28,12 @@ def run(plan: Plan, observer: Observer, trace: Trace | None) -> None:
         observer.begin()
         host.start()
         coordinator.start()
-        agenda, fire = host.agenda, host.fire
+        agenda, fire, limit = host.agenda, host.fire, observer.time_limit
         while agenda and observer.running():
             for _ in range(_STRIDE):
+                if agenda[0][0] >= limit and host.is_idle():
+                    agenda.clear()
+                    break
                 time, _, who = heappop(agenda)
                 if time > now:
                     now = time

@@ -64,7 +64,7 @@ class Host:
         #: Letters that failed their checksum here.
         self.damaged = 0
         self.checkpoint_every: int | None = None
-        self._timers: dict[int, Callable[[], None]] = {}
+        self._timers: dict[int, tuple[Callable[[], None], bool]] = {}
         self._timer_numbers = count(setup.agents)
         self._routes: list[Any] = [None] * len(setup.source)
         self._timeline = setup.timeline
@@ -86,17 +86,25 @@ class Host:
         if not self.setup.uses_rounds:
             self.at(0, partial(self._sample, 0), _AFTER_START)
 
-    def at(self, time: int, action: Callable[[], None], order: int = _TIMER) -> None:
+    def at(self, time: int, action: Callable[[], None], order: int = _TIMER, *, idle: bool = False) -> None:
         if time < NEVER:
             number = next(self._timer_numbers)
-            self._timers[number] = action
+            self._timers[number] = action, idle
             heappush(self.agenda, (time, order, number))
+
+    def is_idle(self) -> bool:
+        """Nothing on the agenda could get an agent going."""
+        for time, _, who in self.agenda:
+            life = self.lives.get(who)
+            if life.node.alarm == time if life else not self._timers[who][1]:
+                return False
+        return True
 
     def fire(self, time: int, who: int, now: int) -> Life | None:
         """Do an entry taken from the agenda. Returns the agent that it resumed, if any."""
         life = self.lives.get(who)
         if life is None:
-            self._timers.pop(who)()
+            self._timers.pop(who)[0]()
             return None
         node = life.node
         if node.alarm != time:

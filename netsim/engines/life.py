@@ -43,7 +43,7 @@ class Life:
         self._calendar = Calendar()
         self._lost_state = False
         self._between_iterations = False
-        self._next_review = NEVER
+        self._next_review = NEVER, True
         self._next_point = 0
         #: Neighbours that are gone for good, and the iteration by which their last letter is in.
         self._gone: dict[int, int] = {}
@@ -222,9 +222,9 @@ class Life:
             elif iteration > window.after:
                 self._lost_state |= downtime.loses_state and self.standing != Standing.UP
                 del self._downtimes[place]
-        if upcoming < self._next_review or self._next_review <= now:
-            self._next_review = upcoming
-            self._host.at(upcoming, self.review)
+        if self._next_review != (upcoming, not holding):
+            self._next_review = upcoming, not holding
+            self._host.at(upcoming, self.review, idle=not holding)
 
         crashes = [downtime for downtime in holding if not downtime.leaves]
         if len(crashes) < len(holding) and (self._between_iterations or not self._setup.uses_rounds):

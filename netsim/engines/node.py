@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 
 #: What a node yields to its host when it waits. Anything else came from a foreign awaitable.
 WAITING = object()
+_MOST_NAPS = 10_000
 Steps = Generator[Any, None, Any]
 
 
@@ -71,6 +72,8 @@ class Node(Agent):
         self.departed: dict[int, int] = {}
         #: What the last barrier or all-reduce gave.
         self.gathered: bytes | None = None
+        #: An iteration, and how often the agent has slept in it.
+        self._naps = 0, 0
         self._charges = setup.compute.gradient > 0
 
     def _make_inbox(self) -> Inbox:
@@ -277,4 +280,10 @@ class Node(Agent):
         if not 0 <= seconds < 1e9:
             raise ValueError(f"cannot sleep for {seconds} seconds")
         await self.pay_for_computing()
+        self._naps = self.iteration, 1 + self._naps[1] * (self._naps[0] == self.iteration)
+        if self._naps[1] > _MOST_NAPS:
+            raise TimeoutError(
+                f"it slept {_MOST_NAPS:,} times in one iteration. Return from `iterate` instead of waiting "
+                "in it for a message, which may never come"
+            )
         await self.wait_until(self._clock() + round(seconds * SECOND))

@@ -220,7 +220,7 @@ class Links:
     def _apply_changes(self, now: Any, iteration: int) -> None:
         holding = [self.calendar.holds(change.window, now, iteration) for change in self._changes]
         in_force: tuple[bool, ...] | None = tuple(holding)
-        if not isinstance(now, int):
+        if np.ndarray in map(type, holding):
             # Senders on both sides of a change share no conditions worth keeping.
             agree = all(np.all(holds) or not np.any(holds) for holds in holding)
             in_force = tuple(bool(np.all(holds)) for holds in holding) if agree else None
@@ -232,6 +232,7 @@ class Links:
                 values = overridden(values, change.links[self._span] & holds, change.values)
         self._values, self.bad = values, self.bad
         old, self._in_force, self._conditions = self._conditions, in_force, self._conditions_of(values)
+        self.bad = self.bad & (self._conditions.to_bad > 0)
         if self._queues:
             self._queues.change_rates(old, self._conditions)
 

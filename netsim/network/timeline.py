@@ -53,10 +53,14 @@ class Outage:
 
     window: Window
     links: Array  # a mask
-    parks: bool
-    partition: bool = False
+    #: The action that made it: "partition", "down", "hold", or "network" for a loss of 100%.
+    cause: str
     #: No heal will come, so both ends may give the link up.
     final: bool = False
+
+    @property
+    def parks(self) -> bool:
+        return self.cause == "hold"
 
 
 @dataclass
@@ -105,3 +109,8 @@ class Timeline:
     joins: Array = field(default_factory=lambda: np.zeros(0, np.int64))
     #: The Mahimahi traces that links' `trace` condition indexes.
     traces: list[Array] = field(default_factory=list)
+
+    @property
+    def windows(self) -> list[Window]:
+        every: Any = self.outages, self.downtimes, self.changes, self.slowdowns, self.rewirings
+        return [fault.window for faults in every for fault in faults]

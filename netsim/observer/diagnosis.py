@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from itertools import pairwise
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from netsim.plan import TARGETS, Plan
 
 #: An error this small, relative to the first, is as good as exact.
 _EXACT = 1e-11
+_OUTAGES = {"partition": "A partition", "hold": "A hold", "down": "A link outage", "network": "A total loss"}
 
 
 def diagnose(plan: Plan, history: History, status: str, messages: dict[str, int]) -> list[str]:
@@ -22,7 +24,7 @@ def diagnose(plan: Plan, history: History, status: str, messages: dict[str, int]
         return []
     findings = list(_drift(plan, history, status))
     if status == "diverged":
-        findings += _divergence(plan, messages)
+        findings += _divergence(plan, history, messages)
     elif status == "finished":
         findings += _shortfall(plan, history, messages, explained=bool(findings))
     if history.gone:
@@ -40,7 +42,7 @@ def _stall(plan: Plan) -> Iterator[str]:
         or_deadline = ", or set sync.deadline so that rounds go on without the missing messages."
     for outage in timeline.outages:
         if outage.window.endless:
-            what = "A partition" if outage.partition else "A hold" if outage.parks else "A link outage"
+            what = _OUTAGES[outage.cause]
             yield f"{what} never ends, and agents wait for what it blocks. End it with `until`{or_deadline}"
             break
     if crashed := {down.agent for down in timeline.downtimes if down.window.endless and not down.leaves}:
@@ -69,7 +71,7 @@ def _drift(plan: Plan, history: History, status: str) -> Iterator[str]:
     ):
         cause = "An agent lost its state or went for good, and took its part of the sum along. "
         cause += 'Keep its state, or use a method with rounds under on_missing = "reconcile".'
-    elif misses and last.drift < 100 * last.consensus_error:
+    elif (misses and last.drift < 100 * last.consensus_error) or (setup.keeps_flows and since == last):
         return
     elif misses or setup.keeps_flows:
         cause = "A link fell silent with a flow unsettled. Let it come back, or end it with a `down` event."
@@ -88,7 +90,10 @@ def _drift(plan: Plan, history: History, status: str) -> Iterator[str]:
     )
 
 
-def _divergence(plan: Plan, messages: dict[str, int]) -> Iterator[str]:
+def _divergence(plan: Plan, history: History, messages: dict[str, int]) -> Iterator[str]:
+    if parts := _parts(plan, history):
+        yield f"The network ends in {parts} parts that do not hear each other both ways. Heal it."
+        return
     yield plan.method.advice(plan.constants)
     missing = 1 - messages["delivered"] / max(messages["sent"], 1)
     if plan.setup.deadline and missing > 0.01:
@@ -111,8 +116,14 @@ def _rate(history: History) -> float:
 
 
 def _has_settled(history: History) -> bool:
-    assert history.last
-    return _rate(history) * history.last.iteration < 0.2
+    """The error hardly falls, and not because it has been that slow all along."""
+    samples, rate = history.samples, _rate(history)
+    if not rate * samples[-1].iteration < 0.2:
+        return False
+    errors = [max(sample.error, 1e-300) for sample in samples]
+    recent = errors[-len(errors) // 3 - 1 :]
+    overall = math.log10(max(errors) / errors[-1]) / samples[-1].iteration
+    return rate < overall / 10 or any(later >= earlier for earlier, later in pairwise(recent))
 
 
 def _shortfall(plan: Plan, history: History, messages: dict[str, int], explained: bool) -> Iterator[str]:
@@ -122,9 +133,11 @@ def _shortfall(plan: Plan, history: History, messages: dict[str, int], explained
     if plan.problem.optimum is None or math.isnan(rate := _rate(history)):
         return
     if not _has_settled(history):
-        if stop.suboptimality and not explained and last.error > stop.suboptimality:
+        slowly = rate * last.iteration < 0.2
+        if stop.suboptimality and not explained and last.error > stop.suboptimality and rate > 0:
             more = math.log10(last.error / stop.suboptimality) / rate
-            yield f"The error was still falling, and at that rate needs about {more:,.0f} more iterations."
+            advice = " A longer method.step may be faster." * slowly
+            yield f"The error was still falling, and at that rate needs about {more:,.0f} more iterations.{advice}"
         return
     floor = _EXACT * max(first.error, abs(plan.problem.optimum))
     if last.error < floor * (1e6 if plan.problem.dtype == np.float32 else 1):
@@ -136,9 +149,9 @@ def _shortfall(plan: Plan, history: History, messages: dict[str, int], explained
         yield settled
     elif plan.setup.deadline and messages["delivered"] < 0.05 * messages["sent"]:
         yield f"{settled} Hardly any message came in time. Lengthen sync.deadline, or lower the loss."
-    elif parts := _parts(plan, history.gone):
+    elif parts := _parts(plan, history):
         yield f"{settled} The network ends in {parts} parts that do not hear each other both ways. Heal it."
-    elif not plan.setup.uses_rounds and (lost := _lost_for_good(plan, history.gone)):
+    elif not plan.setup.uses_rounds and (lost := _lost_for_good(plan, history)):
         yield f"{settled} {lost} gone for good, and the last values sent stay in the sums. Let them return."
     elif not plan.method.exact:
         yield f"{settled} {plan.method_name} does that on any network at a constant step. Lower method.step."
@@ -147,31 +160,31 @@ def _shortfall(plan: Plan, history: History, messages: dict[str, int], explained
         yield f"The error stopped falling at {last.error:.2g}, with no invariant broken. {advice}"
 
 
-def _lost_for_good(plan: Plan, gone: tuple[int, ...]) -> str:
-    setup, dead = plan.setup, _dead_links(plan, gone)
-    if gone:
+def _lost_for_good(plan: Plan, history: History) -> str:
+    setup, dead = plan.setup, _dead_links(plan, history)
+    if gone := history.gone:
         return f"Agent {name_some(gone)} is"
     links = [f"{source} to {target}" for source, target in zip(setup.source[dead], setup.target[dead])]
     return f"The link from {name_some(links)} is" if links else ""
 
 
-def _dead_links(plan: Plan, gone: tuple[int, ...]) -> Array:
-    setup = plan.setup
+def _dead_links(plan: Plan, history: History) -> Array:
+    setup, gone = plan.setup, history.gone
     conditions = Conditions(setup.conditions, setup.retry)
     dead: Array = np.isin(setup.source, gone) | np.isin(setup.target, gone) | (conditions.loss >= 1)
     for outage in plan.events.timeline.outages:
-        dead |= outage.links & outage.window.endless
+        dead |= outage.links & (outage.window.endless and history.began(outage.window))
     return dead
 
 
-def _parts(plan: Plan, gone: tuple[int, ...]) -> int:
+def _parts(plan: Plan, history: History) -> int:
     """Into how many parts faults without an end split the survivors; 0 if they stay connected."""
     from scipy.sparse import coo_array, csgraph
 
-    setup, dead = plan.setup, _dead_links(plan, gone)
+    setup, dead = plan.setup, _dead_links(plan, history)
     if not setup.directed:
         dead |= dead[setup.by_target]
     ends = setup.source[~dead], setup.target[~dead]
     links = coo_array((np.ones(len(ends[0])), ends), shape=(setup.agents, setup.agents))
-    parts: int = csgraph.connected_components(links, connection="strong")[0] - len(gone)
+    parts: int = csgraph.connected_components(links, connection="strong")[0] - len(history.gone)
     return parts if parts > 1 else 0

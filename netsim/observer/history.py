@@ -5,9 +5,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from netsim.network.timeline import Calendar, Timeline, Window
 from netsim.observer.points import Point
 from netsim.outcome import Row
 from netsim.plan import Plan
+from netsim.units import SECOND
 
 _MOST_SAMPLES = 512
 #: An error this many times the first is divergence. Under a fault a run can pass it and recover.
@@ -37,6 +39,10 @@ class History:
         #: The least error in each stretch of `_STUCK_ITERATIONS` / 2 since it was last low.
         self._high: list[Sample] = []
         self._disturbed = self._fault_under_way = False
+        self._timeline: Timeline | None = None
+        self._calendar = Calendar()
+        self._coming: list[Window] = []
+        self._open: list[Window] = []
 
     @property
     def samples(self) -> list[Sample]:
@@ -56,10 +62,11 @@ class History:
             self._stride,
             self._count,
             self._scale,
+            dict(self._calendar.ends),
         ]
 
     def load(self, state: list[Any]) -> None:
-        kept, high, last, since, self._stride, self._count, self._scale = state
+        kept, high, last, since, self._stride, self._count, self._scale, self._calendar.ends = state
         self._kept, self._high = [Sample(*each) for each in kept], [Sample(*each) for each in high]
         self.last, self.drift_since = Sample(*last), since and Sample(*since)
 
@@ -88,19 +95,28 @@ class History:
         self._follow_faults(point)
         self._follow_high_error(sample)
 
+    def began(self, window: Window) -> bool:
+        """Whether the run got as far as this fault."""
+        last = self.last
+        return bool(last and window.start <= last.seconds * SECOND + 1 and window.after < last.iteration)
+
     def _follow_faults(self, point: Point) -> None:
         timeline = self._plan.events.timeline
-        windows = [outage.window for outage in timeline.outages] + [
-            down.window for down in timeline.downtimes
-        ]
-        begun = [
-            window for window in windows if window.start <= point.clock and window.after <= point.iteration
-        ]
-        self._disturbed = bool(begun)
+        if timeline is not self._timeline:
+            self._timeline = timeline
+            faults: Any = *timeline.outages, *timeline.downtimes, *timeline.changes
+            self._coming = sorted((fault.window for fault in faults), key=lambda window: -window.start)
+            self._open = []
+        while self._coming and self._coming[-1].start <= point.clock:
+            self._open.append(self._coming.pop())
+        holds = [self._calendar.holds(window, point.clock, point.iteration) for window in self._open]
+        self._disturbed |= any(window.after < point.iteration for window in self._open)
+        # A script may yet end a fault that has no end.
         self._fault_under_way = any(
-            point.clock < window.end and point.iteration < window.through and not window.endless
-            for window in begun
-        ) or (self._disturbed and self._plan.script is not None)
+            holding and (not window.endless or self._plan.script)
+            for window, holding in zip(self._open, holds)
+        )
+        self._open = [w for w, holding in zip(self._open, holds) if holding or w.after >= point.iteration]
 
     def _follow_high_error(self, sample: Sample) -> None:
         high = self._high

@@ -3,7 +3,7 @@
 import math
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +22,7 @@ from netsim.observer.points import Point
 from netsim.outcome import Outcome, Row
 from netsim.plan import TARGETS, Plan
 from netsim.problem import Problem
-from netsim.units import SECOND
+from netsim.units import NEVER, SECOND
 
 #: A budget that has not begun to run down by this iteration never will.
 _PATIENCE = 1000
@@ -43,6 +43,10 @@ class Observer:
         self.history = History(plan)
         self.status = ""
         self._message = ""
+        #: It ended on the wall clock, so agents that are stuck must not be waited for.
+        self.out_of_time = False
+        #: Agents that a fault blocks are not measured, so past this time the run ends without them.
+        self.time_limit = 2 * self._stop.time + 1 if self._stop.time else NEVER
         self.warnings: list[str] = []
         #: Figures that only some engines have.
         self.extras: dict[str, Any] = {}
@@ -79,8 +83,12 @@ class Observer:
             self._stop.wall_time is not None
             and (time.perf_counter() - self._began) * SECOND > self._stop.wall_time
         ):
+            self.out_of_time |= not self.status
             self.end("finished", "The budget stop.wall_time ran out.")
         return not self.status
+
+    def overrun(self) -> None:
+        self.end("finished", "The budget stop.time ran out, long before the next measurement.")
 
     def stall(self, waits: list[Wait]) -> None:
         """Nothing can happen any more. Those furthest behind are the cause, so they are named first."""
@@ -95,7 +103,7 @@ class Observer:
 
         def describe(wait: Wait) -> str:
             if wait.crashed:
-                return f"agent {wait.agent} is crashed"
+                return f"agent {wait.agent} is down"
             whom = (
                 f"agent{'s' * (len(wait.awaited) > 1)} {name_some(wait.awaited)}"
                 if wait.awaited
@@ -117,6 +125,9 @@ class Observer:
 
     def measure(self, point: Point) -> Row:
         plan = self._plan
+        if point.clock >= self.time_limit:
+            self.overrun()
+            return self._row
         row: Row = {
             "iteration": point.iteration,
             "rounds": point.rounds,
@@ -226,7 +237,7 @@ class Observer:
             "messages": messages,
             "faults": faults,
             "diagnosis": diagnose(plan, self.history, self.status, messages),
-            "warnings": plan.warnings + self.warnings,
+            "warnings": [*plan.warnings, *self.warnings, *self._afterthoughts(messages)],
             **self.extras,
         }
         if point and point.gone:
@@ -239,6 +250,17 @@ class Observer:
             else np.broadcast_to(plan.problem.x0, (plan.setup.agents, plan.problem.dimension))
         )
         return Outcome(summary, np.array(x), self._details())
+
+    def _afterthoughts(self, messages: dict[str, int]) -> Iterator[str]:
+        events = self._plan.events
+        missed = {events.labels[w.number] for w in events.timeline.windows if not self.history.began(w)}
+        if self.status in ("converged", "finished") and (missed := missed - {"churn"}):
+            still = " Nothing in the scenario takes time, so the clock stayed at 0." * (
+                not self._row.get("network_seconds")
+            )
+            yield f"The run ended before these events began: {'; '.join(sorted(missed)[:8])}.{still}"
+        if messages["late"] > messages["sent"] / 2:
+            yield f"{messages['late'] / messages['sent']:.0%} of the messages missed sync.deadline."
 
     def _details(self) -> dict[str, Array]:
         setup, point = self._plan.setup, self._point

@@ -10,6 +10,7 @@ import numpy as np
 from netsim.arrays import Array
 from netsim.engines.reports import Snapshot, Standing
 from netsim.setup import Setup
+from netsim.units import NEVER
 
 
 @dataclass
@@ -38,8 +39,12 @@ class Assembler:
         self._away: dict[int, Standing] = {}
         self._lacking = set(range(setup.agents))
         self._point = first
-        # Barriers keep agents within the graph's diameter of each other. Slots and partitions do not.
-        self._longest_lead = 64 if setup.deadline else 64 + setup.agents * (1 + setup.staleness)
+        # Barriers keep agents close to each other. Slots do not, nor does a graph that may fall apart.
+        may_split = setup.timeline.rewirings or any(downtime.leaves for downtime in setup.timeline.downtimes)
+        self._longest_lead = (
+            64 if setup.deadline else 64 + setup.agents * (1 + setup.staleness) if may_split else NEVER
+        )
+        self._clock = 0
         self._overrun = self._finished = False
 
     @property
@@ -94,9 +99,10 @@ class Assembler:
         parts = None
         if len(present) + len(gone) == len(xs) and all(conserved[agent] for agent in present):
             parts = np.frombuffer(b"".join([conserved[agent] for agent in present])).reshape(len(present), -1)
+        self._clock = max(self._clock, *(clocks[agent] for agent in present))
         return Point(
             self._point if self._setup.uses_rounds else sum(iterations[k] for k in present) // len(present),
-            max(clocks[agent] for agent in present),
+            self._clock,
             np.frombuffer(b"".join(xs), self._dtype).reshape(len(xs), -1),
             parts,
             [sum(column) for column in zip(*counters)],

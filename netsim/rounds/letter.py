@@ -12,7 +12,6 @@ from netsim.arrays import Array
 #: (key, time sent, payload, layout, marks, checksum). One letter serves all of a sender's links, and is
 #: a plain tuple because msgpack makes those fastest. A letter for an agent that is down has no payload.
 Letter: TypeAlias = tuple[int, int, Any, str, Any, int | None]
-KEY, SENT, PAYLOAD, LAYOUT, MARKS, CHECKSUM = range(6)
 
 #: Past this many bytes, copying payloads into one matrix costs more than the single product saves.
 _STACK_BYTES = 2**18

@@ -41,7 +41,13 @@ def make_setup(
     states = [Conditions(values, sync.retry) for values in _states(conditions, timeline)]
     _check(states, scenario, rounds and deadline is None)
     size = problem.dimension * problem.dtype.itemsize + HEADER_BYTES
-    missing, burst = max(_missing(state, deadline, size) for state in states)
+    # A passing spell in which most messages go missing is an outage: more mixing would not carry it.
+    lasting = [True, *(change.window.endless for change in timeline.changes)]
+    estimates = [missing_share(state, deadline, size) for state in states]
+    missing, burst = max(
+        (each for each, lasts in zip(estimates, lasting) if each[0] < (1 if lasts else 0.5)),
+        default=(0.0, 1.0),
+    )
     for rewiring in timeline.rewirings:
         missing = 1 - (1 - missing) * (
             rewiring.share if rewiring.graphs is None else float(rewiring.graphs.mean())
@@ -137,7 +143,7 @@ def _check(states: list[Conditions], scenario: Scenario, reliable: bool) -> None
         raise ScenarioError("network.corrupt: above 99%, retransmission takes too many attempts. Lower it.")
 
 
-def _missing(conditions: Conditions, deadline: int | None, size: int) -> tuple[float, float]:
+def missing_share(conditions: Conditions, deadline: int | None, size: int) -> tuple[float, float]:
     """The share of messages that a slot will lack, and their mean run, from a sample of the link model."""
     if deadline is None:
         return 0.0, 1.0

@@ -1,11 +1,11 @@
 """The `[[events]]` tables: the timeline of faults."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
 from netsim.scenario.fields import AgentNumber, AnyCase, Duration, Pair, Positive, Section, Share
-from netsim.scenario.network import LinkOverride
+from netsim.scenario.network import LinkOverride, LinkSettings
 
 Agents = Annotated[list[AgentNumber], Field(min_length=1)]
 Links = Annotated[list[Pair], Field(min_length=1)] | Literal["all"]
@@ -15,6 +15,11 @@ ACTIONS = (
     *("partition", "heal", "down", "up", "hold", "release", "crash", "restart", "leave", "join"),
     *("slow", "network", "churn", "graphs", "link_share"),
 )
+_MODIFIERS = {
+    "one_way": ("down", "up", "hold", "release"),
+    "state": ("crash", "restart", "churn"),
+    "factor": ("slow",),
+}
 
 
 class Churn(Section):
@@ -83,12 +88,33 @@ class Event(Section):
     def action(self) -> str:
         return next(name for name in ACTIONS if getattr(self, name) is not None)
 
+    @model_validator(mode="before")
+    @classmethod
+    def _shorthands(cls, keys: Any) -> Any:
+        """One agent, one group or one link needs no list around it, and link settings no `network`."""
+        if not isinstance(keys, dict):
+            return keys
+        keys = dict(keys)
+        for name, value in keys.items():
+            flat = isinstance(value, list | tuple) and all(isinstance(item, int) for item in value)
+            if (name in ("crash", "restart", "leave", "join", "slow") and type(value) is int) or (
+                name in ("partition", "down", "up", "hold", "release") and flat and value
+            ):
+                keys[name] = [value]
+        if "network" not in keys and keys.keys() & LinkSettings.model_fields.keys():
+            names = keys.keys() & {*LinkOverride.model_fields, "from"}
+            keys["network"] = {name: keys.pop(name) for name in sorted(names)}
+        return keys
+
     @model_validator(mode="after")
     def _one_action_and_one_window(self) -> Self:
         actions = [name for name in ACTIONS if getattr(self, name) is not None]
         if len(actions) != 1:
             found = " and ".join(actions) or "none"
             raise ValueError(f"an event takes one action of {', '.join(ACTIONS)}, but has {found}")
+        for key, applies_to in _MODIFIERS.items():
+            if getattr(self, key) != Event.model_fields[key].default and self.action not in applies_to:
+                raise ValueError(f"{key} applies to {', '.join(applies_to)}, and not to {self.action}")
         ends = [end for end in (self.until, self.until_iteration, self.lasts) if end is not None]
         if self.at is not None and self.at_iteration is not None:
             raise ValueError("give either at or at_iteration")

@@ -10,6 +10,7 @@ import numpy as np
 
 from netsim.arrays import Array
 from netsim.errors import ScenarioError, name_some
+from netsim.network.conditions import overridden
 from netsim.network.timeline import Change, Downtime, Outage, Rewiring, Slowdown, Timeline, Window
 from netsim.randomness import Stream, uniform
 from netsim.scenario.conditions import check_agents, link_values, links_between, selected_links
@@ -20,6 +21,7 @@ from netsim.units import NEVER, SECOND
 
 MOST_CRASHES = 1_000_000
 _ENDS = {"heal": "partition", "up": "down", "release": "hold", "restart": "crash"}
+_TOTAL = ("loss", "corrupt")
 Fault = TypeVar("Fault", Outage, Downtime)
 
 
@@ -30,13 +32,20 @@ class TimelineBuilder:
         self._graph, self._sync, self._uses_rounds, self._seed = graph, sync, uses_rounds, seed
         self._reliable = uses_rounds and sync.deadline is None
         self._numbers = count()
-        self._labels: dict[int, str] = {}
+        self._key = ""
+        self.labels: dict[int, str] = {}
         self.timeline = Timeline(traces=traces)
 
-    def add_all(self, events: Sequence[Event]) -> None:
-        """Events that end others come last, in the order in which they happen."""
+    def add_all(self, events: Sequence[Event], conditions: dict[str, Array]) -> dict[str, Array]:
+        """Returns the links' conditions, less any total loss that has become an outage."""
+        if self._reliable and any(event.network for event in events):
+            for key in _TOTAL:
+                if (dead := np.broadcast_to(conditions[key] >= 1, self._graph.source.shape)).any():
+                    self._outage(Event(down="all"), "total loss", dead, "network")
+                    conditions = overridden(conditions, dead, {key: 0})
 
         def order(number: int) -> tuple[int, ...]:
+            """Events that end others come last, in the order in which they happen."""
             event = events[number]
             return (1, event.at or 0, event.at_iteration or 0) if event.action in _ENDS else (0,)
 
@@ -49,6 +58,7 @@ class TimelineBuilder:
                 )
         for outage in self.timeline.outages:
             outage.final = outage.window.endless and not outage.parks
+        return conditions
 
     def add(self, event: Event, key: str) -> bool:
         """Returns False for an event that was to end another, and found none."""
@@ -61,19 +71,11 @@ class TimelineBuilder:
 
     def faults(self) -> list[dict[str, Any]]:
         """The windows, for people. Churn counts as one."""
-        timeline = self.timeline
         shown: dict[str, dict[str, Any]] = {}
-        every: Any = (
-            timeline.outages,
-            timeline.downtimes,
-            timeline.changes,
-            timeline.slowdowns,
-            timeline.rewirings,
-        )
-        for window in sorted((fault.window for faults in every for fault in faults), key=lambda w: w.number):
+        for window in sorted(self.timeline.windows, key=lambda window: window.number):
             by_iteration = window.after >= 0 or (window.through < NEVER and not window.start)
             fault: dict[str, Any] = {
-                "label": self._labels[window.number],
+                "label": self.labels[window.number],
                 "start_seconds": None if by_iteration else window.start / SECOND,
                 "end_seconds": window.end / SECOND if window.end < NEVER else None,
                 "start_iteration": max(window.after, 0) if by_iteration else None,
@@ -92,7 +94,7 @@ class TimelineBuilder:
 
     def _window(self, event: Event, label: str) -> Window:
         window = Window(next(self._numbers), event.at or 0, event.until or NEVER)
-        self._labels[window.number] = label
+        self.labels[window.number] = label
         if event.at_iteration is not None:
             window.after, window.lasts = event.at_iteration, event.lasts
         elif event.lasts is not None:
@@ -121,10 +123,8 @@ class TimelineBuilder:
                 "an agent of a method without rounds comes back by time. Use at, until or lasts."
             )
 
-    def _outage(self, event: Event, label: str, links: Array) -> None:
-        outage = Outage(
-            self._window(event, label), links, event.action == "hold", event.action == "partition"
-        )
+    def _outage(self, event: Event, label: str, links: Array, cause: str = "") -> None:
+        outage = Outage(self._window(event, label), links, cause or event.action)
         self._check_end(outage)
         self.timeline.outages.append(outage)
 
@@ -158,11 +158,14 @@ class TimelineBuilder:
         self._check_end(fault := replace(fault, window=ended))
         return fault
 
-    def _end_outages(self, event: Event, links: Array | bool) -> bool:
+    def _end_outages(self, event: Event, links: Array | bool, cause: str) -> bool:
         outages, found = [], False
         for outage in self.timeline.outages:
-            matches = (outage.parks, outage.partition) == (event.action == "release", event.action == "heal")
-            if matches and (outage.links & links).any() and (ended := self._ended(outage, event)):
+            if (
+                outage.cause == cause
+                and (outage.links & links).any()
+                and (ended := self._ended(outage, event))
+            ):
                 found = True
                 outages.append(replace(ended, links=outage.links & links, final=False))
                 outage = replace(outage, links=outage.links & ~np.asarray(links))
@@ -172,10 +175,10 @@ class TimelineBuilder:
         return found
 
     def _heal(self, event: Event) -> bool:
-        return self._end_outages(event, True)
+        return self._end_outages(event, True, "partition")
 
     def _up(self, event: Event) -> bool:
-        return self._end_outages(event, self._links(event))
+        return self._end_outages(event, self._links(event), _ENDS[event.action])
 
     _release = _up
 
@@ -224,7 +227,7 @@ class TimelineBuilder:
             raise self._refuse("say when they join, with at or at_iteration.")
         if not self._reliable:
             window = Window(next(self._numbers), end=event.at or NEVER, through=event.at_iteration or NEVER)
-            self._labels[window.number] = f"{name_some(event.join, 4)} yet to join"
+            self.labels[window.number] = f"{name_some(event.join, 4)} yet to join"
             self._downtime(window, event.join)
         elif event.at:
             raise self._refuse(
@@ -247,13 +250,27 @@ class TimelineBuilder:
         assert event.network
         links = selected_links(event.network, self._graph, f"{self._key}.network")
         values = link_values(event.network, self.timeline.traces)
-        if self._reliable and 1 in (values.get("loss"), values.get("corrupt")):
-            # Retries follow the conditions of a message's first attempt, and would never get through.
-            self._outage(event, "links down", links)
-        else:
-            self.timeline.changes.append(
-                Change(self._window(event, "link conditions changed"), links, values)
-            )
+        if self._reliable:
+            # Retries follow a message's first conditions and would never get through, so it is an outage.
+            if total := [key for key in _TOTAL if values.get(key) == 1]:
+                self._outage(event, "total loss", links)
+                values = {key: value for key, value in values.items() if key not in total}
+            elif values.keys() & {*_TOTAL, "to_bad"}:
+                self._relieve(event, links)
+        if values.keys() - {"to_bad"}:
+            change = Change(self._window(event, "link conditions changed"), links, values)
+            self.timeline.changes.append(change)
+
+    def _relieve(self, event: Event, links: Array) -> None:
+        """A later loss replaces a total one, for as long as it holds."""
+        dead = [
+            each.links & links
+            for each in self.timeline.outages
+            if each.cause == "network" and each.window.endless
+        ]
+        again = event.until or (event.lasts and event.at_iteration is None and (event.at or 0) + event.lasts)
+        if self._end_outages(event, links, "network") and again:
+            self._outage(Event.model_construct(at=again), "total loss", np.any(dead, axis=0), "network")
 
     def _churn(self, event: Event) -> None:
         assert event.churn
@@ -273,7 +290,7 @@ class TimelineBuilder:
                     break
                 time = min(start + 1 + round(down * churn.downtime), span.end)
                 window = Window(next(self._numbers), start, time)
-                self._labels[window.number] = "churn"
+                self.labels[window.number] = "churn"
                 self._downtime(window, [agent], lost=event.state == "lost")
 
     def _graphs(self, event: Event) -> None:

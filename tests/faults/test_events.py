@@ -221,7 +221,7 @@ def test_a_partition_that_never_heals_stalls_and_names_the_agents(engine):
 @pytest.mark.parametrize(
     ("tables", "said"),
     [
-        ({"events": [{"crash": [2], "at": "15ms"}]}, "agent 2 is crashed"),
+        ({"events": [{"crash": [2], "at": "15ms"}]}, "agent 2 is down"),
         ({"events": [{"hold": [[0, 1]], "at": "15ms"}]}, "A hold never ends"),
         ({"network": {"loss": "100%"}}, "lose every message"),
         (
