@@ -9,9 +9,8 @@ import numpy as np
 from netsim.agent import Agent
 from netsim.api import Options, Result, prepare, run
 from netsim.errors import ScenarioError
-from netsim.method import Method
+from netsim.method import Method, parameters_of
 from netsim.output.words import verdict
-from netsim.plan import parameters_of
 from netsim.scenario.load import Source
 
 __all__ = ["assert_run", "check_method"]

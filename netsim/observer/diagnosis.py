@@ -137,7 +137,7 @@ def _shortfall(plan: Plan, history: History, messages: dict[str, int], explained
         if stop.suboptimality and not explained and last.error > stop.suboptimality and rate > 0:
             more = math.log10(last.error / stop.suboptimality) / rate
             advice = " A longer method.step may be faster." * slowly
-            yield f"The error was still falling, and at that rate needs about {more:,.0f} more iterations.{advice}"
+            yield f"The error was still falling, and needs about {more:,.0f} more iterations.{advice}"
         return
     floor = _EXACT * max(first.error, abs(plan.problem.optimum))
     if last.error < floor * (1e6 if plan.problem.dtype == np.float32 else 1):

@@ -1,4 +1,4 @@
-"""What a user should know before a run: choices made for them, and keys that will not do what they seem to."""
+"""What a user should know before a run: choices made for them, and keys that will do nothing."""
 
 from collections.abc import Iterator
 

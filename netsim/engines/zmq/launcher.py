@@ -22,9 +22,10 @@ import zmq
 
 from netsim.engines.zmq.session import Session
 from netsim.engines.zmq.wire import Inlet, Outlet, PullInlet, PushOutlet, open_context
+from netsim.method import parameters_of
 from netsim.observer.observer import Observer
 from netsim.observer.trace import Trace
-from netsim.plan import Plan, parameters_of
+from netsim.plan import Plan
 from netsim.units import SECOND
 
 #: A socket's path holds about 100 characters.

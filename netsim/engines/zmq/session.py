@@ -21,6 +21,8 @@ from netsim.units import SECOND, format_duration
 
 #: Seconds between looks at the workers' health and the cancel flag.
 _WATCH_SECONDS = 0.05
+#: How long an agent may go on computing once `stop.wall_time` has run out.
+_STUCK_SECONDS = 3
 
 
 class Session:
@@ -41,7 +43,7 @@ class Session:
         self._watched = time.monotonic()
         self._abandoned = False
         self._epoch = 0
-        self._timers: list[tuple[int, int, Callable[[], None]]] = []
+        self._timers: list[tuple[int, int, Callable[[], None], bool]] = []
         self._timer_numbers = count()
         self._coordinator = Coordinator(plan, observer, self, trace)
 
@@ -55,8 +57,8 @@ class Session:
     def clock(self) -> int:
         return time.monotonic_ns() - self._epoch
 
-    def at(self, time: int, action: Callable[[], None]) -> None:
-        heappush(self._timers, (time, next(self._timer_numbers), action))
+    def at(self, time: int, action: Callable[[], None], *, idle: bool = False) -> None:
+        heappush(self._timers, (time, next(self._timer_numbers), action, idle))
 
     def release(self, agents: list[int], time: int, value: bytes | None) -> None:
         edges = np.searchsorted(agents, self.bounds).tolist()
@@ -123,7 +125,8 @@ class Session:
         if observer.status in ("failed", "interrupted"):
             return
         self._broadcast("stop")
-        if not self._await_all(self._closings, 3600, "did not stop"):
+        patience = _STUCK_SECONDS if observer.out_of_time else 3600
+        if not self._await_all(self._closings, patience, "did not stop"):
             observer.warnings.append("A worker did not close in order, so its messages were not audited.")
             return
         closings = [self._closings[worker] for worker in self._workers]
@@ -164,7 +167,7 @@ class Session:
 
     def _is_stalled(self) -> bool:
         """Every worker has been idle for two heartbeats, and every frame that was sent has been read."""
-        if self._timers or len(self._idle) < len(self._workers):
+        if not all(idle for *_, idle in self._timers) or len(self._idle) < len(self._workers):
             return False
         if not all(frames and beats > 1 for frames, beats in self._idle.values()):
             return False

@@ -170,11 +170,14 @@ class Worker:
         host.start()
         while not self._stopping:
             if not agenda:
-                self._idle = sum([outlet.frames for outlet in self._all_outlets]), self._received
+                self._idle = self._frames()
                 self._read()
             elif (wait := agenda[0][0] - clock()) > 0:
-                if inlet.wait(wait / SECOND):
+                if wait > SECOND and host.is_idle():
+                    self._idle = self._frames()
+                if inlet.wait(min(wait / SECOND, 3600)):
                     self._read()
+                self._idle = None
             else:
                 for _ in self._all_outlets * 4:
                     if not inlet.ready():
@@ -182,13 +185,12 @@ class Worker:
                     self._read()
                 self._take_turn()
 
+    def _frames(self) -> tuple[int, int]:
+        return sum([outlet.frames for outlet in self._all_outlets]), self._received
+
     def _take_turn(self) -> None:
-        agenda, clock, fire, late = (
-            self._host.agenda,
-            self._host.clock,
-            self._host.fire,
-            self._lateness.recent,
-        )
+        host, late = self._host, self._lateness.recent
+        agenda, clock, fire = host.agenda, host.clock, host.fire
         began = flushed = now = clock()
         while agenda and agenda[0][0] <= began:
             due, _, who = heappop(agenda)
