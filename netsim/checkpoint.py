@@ -50,7 +50,7 @@ def read_checkpoint(folder: Path) -> Checkpoint | None:
     if not (folder / FILE).exists():
         return None
     try:
-        contents = msgpack.unpackb((folder / FILE).read_bytes())
+        contents = msgpack.unpackb((folder / FILE).read_bytes(), strict_map_key=False)
         if (version := contents.pop("format")) > FORMAT:
             raise ValueError(f"it is in format {version}, so it needs a newer netsim")
         return Checkpoint(**contents)

@@ -29,8 +29,10 @@ def test_a_diverging_run_stops_early_whether_it_explodes_or_only_swings(step):
 
 @pytest.mark.parametrize("fault", [{"down": "all"}, {"latency": "30ms"}, {"loss": "100%"}])
 def test_a_run_that_strays_during_a_fault_is_not_called_diverged(fault):
-    source = scenario(method={"name": "nids"}, events=[fault | {"at": "40ms", "until": "12s"}], **SLOTS)
-    source["problem"] |= {"split": "by-label", "l2": 1e-3}
+    source = scenario(
+        method={"name": "mudag", "mix_rounds": 6}, events=[fault | {"at": "40ms", "until": "60s"}], **SLOTS
+    )
+    source["problem"] |= {"split": "by-label", "l2": 1e-4, "rows_per_agent": 6}
     result = run(source | {"stop": {"suboptimality": 1e-8}}, engine="array")
     assert result.metrics["consensus_error"].max() > 3
     assert result.summary["status"] == "converged"
