@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from netsim import codec
 from netsim.errors import ScenarioError
+from netsim.method import parameters_of
 from netsim.registry import load_reference
 
 if TYPE_CHECKING:
@@ -42,8 +43,6 @@ def _describe(kind: type, named: Any, parameters: dict[str, Any], key: str) -> d
 
 
 def describe_code(plan: "Plan") -> dict[str, Any]:
-    from netsim.plan import parameters_of
-
     scenario, problem = plan.scenario, plan.problem
     return {
         "method": _describe(type(plan.method), scenario.method.name, parameters_of(plan.method), "method"),

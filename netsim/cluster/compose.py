@@ -75,7 +75,8 @@ def _project(workers: int, image: str, scenario: Path) -> dict[str, Any]:
             "secrets": [{"source": name, "target": "key"}],
             "user": user if os.getuid() or member == COORDINATOR else f"{_NOBODY}:{_NOBODY}",
             "cap_drop": ["ALL"],
-            "deploy": {"restart_policy": {"condition": "none"}},
+            # On a swarm, a name then stands for the container itself, with no load balancer between.
+            "deploy": {"endpoint_mode": "dnsrr", "restart_policy": {"condition": "none"}},
         }
 
     coordinator = service(COORDINATOR, "coordinator", str(scenario))
