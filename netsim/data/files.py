@@ -6,7 +6,7 @@ from netsim.data.cache import cached, digest
 from netsim.data.dataset import Dataset, Reading
 from netsim.data.libsvm import looks_like_libsvm, parse_libsvm
 from netsim.data.npz import read_npz
-from netsim.data.text import read_text
+from netsim.data.text import open_text
 from netsim.errors import ScenarioError
 
 _CACHE_FROM_BYTES = 500_000
@@ -25,7 +25,8 @@ def read_file(path: Path, reading: Reading) -> Dataset:
 
 
 def _parse(path: Path, reading: Reading) -> Dataset:
-    text = read_text(path)
+    with open_text(path, str(path)) as file:
+        text = file.read()
     if looks_like_libsvm(text):
         return parse_libsvm(str(path), text).checked()
     from netsim.data.tables import parse_table

@@ -6,7 +6,7 @@ import numpy as np
 
 from netsim.arrays import Array
 from netsim.data.dataset import Dataset
-from netsim.data.memory import is_number
+from netsim.data.text import is_number
 from netsim.errors import ScenarioError, name_some
 from netsim.objective import LabelKind
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from netsim.data.dataset import Dataset
-from netsim.data.memory import is_number
+from netsim.data.text import is_number
 from netsim.errors import ScenarioError
 
 _PAIRS = re.compile(r"^[^\s#]*[ \t]+(qid:\d+[ \t]+)?-?\d+:[^\s:,;]+([ \t]|$)", re.MULTILINE)

@@ -5,19 +5,28 @@ from typing import Any
 import numpy as np
 
 from netsim.arrays import Array
-from netsim.data.dataset import Dataset, Reading
+from netsim.data.dataset import Dataset, Reading, join
+from netsim.data.text import is_number
 from netsim.errors import ScenarioError, suggest
 
 
 def from_memory(name: str, value: Any, reading: Reading) -> Dataset:
-    """(features, labels), a data frame with a label column, or features alone."""
+    """(features, labels), each whole or listed by agent; a data frame with a label column; or features."""
     if isinstance(value, tuple) and len(value) == 2:
+        if _by_agent(*value):
+            parts = enumerate(zip(*value))
+            return join(name, [from_arrays(f"{name}[{k}]", *part).checked() for k, part in parts])
         return from_arrays(name, *value)
     if hasattr(value, "columns") and reading.labelled:
         place = label_column(name, [str(column) for column in value.columns], reading.label)
         others = [number for number in range(value.shape[1]) if number != place]
         return from_arrays(name, value.iloc[:, others], value.iloc[:, place])
     return from_arrays(name, value, None)
+
+
+def _by_agent(features: Any, labels: Any) -> bool:
+    listed = isinstance(features, list) and isinstance(labels, list) and len(features) == len(labels) > 0
+    return listed and getattr(features[0], "ndim", 0) > 1 and np.ndim(labels[0]) > 0
 
 
 def label_column(name: str, columns: list[str], label: str | int | None) -> int:
@@ -78,14 +87,6 @@ def _numbers(name: str, cells: Array, columns: list[str] | None) -> Array:
             f"{name}, row {row + 1}: column {repr(columns[column]) if columns else column + 1} is "
             f"{str(cells[row, column])!r}, not a number. Encode that column as numbers, or leave it out."
         ) from None
-
-
-def is_number(cell: Any) -> bool:
-    try:
-        float(cell)
-    except (TypeError, ValueError):
-        return False
-    return True
 
 
 def _labels(name: str, labels: Any) -> Array:

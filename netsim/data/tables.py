@@ -6,32 +6,24 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from itertools import chain, islice
-from typing import NamedTuple
 
 import numpy as np
 
 from netsim.arrays import Array
 from netsim.data.dataset import Dataset, Reading
-from netsim.data.memory import is_number, label_column
+from netsim.data.memory import label_column
+from netsim.data.text import MAYBE_THOUSANDS, MISSING, SEPARATORS, Row, is_number, refuse_if_data
 from netsim.errors import ScenarioError
 
-_SEPARATORS = "\t;|, "
 _HEAD_ROWS = 50
 _CHUNK_CELLS = 100_000
-_MISSING = {"", "?", "na", "n/a", "#n/a", "nan", "null"}
 _TRUTH = {"true": "1", "false": "0"}
 _WITH_COMMA = re.compile(r"[-+]?\d*,\d+([eE][-+]?\d+)?")
-_MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[,.]\d{3}")
-
-
-class Row(NamedTuple):
-    line: int
-    cells: list[str]
 
 
 def parse_table(name: str, text: str, reading: Reading) -> Dataset:
     """The separator, the header and a title above it are told from the first rows."""
-    separator = max(_SEPARATORS, key=lambda each: _fit(text, each))
+    separator = max(SEPARATORS, key=lambda each: _fit(text, each))
     rows = _rows(name, text, separator)
     head = list(islice(rows, _HEAD_ROWS))
     if not head:
@@ -39,7 +31,9 @@ def parse_table(name: str, text: str, reading: Reading) -> Dataset:
     width = _usual_width(head)
     notes = []
     while len(head) > 1 and _is_title(head[0].cells, width):
-        notes.append(f"{name}, line {head.pop(0).line}: read as a title, and left out.")
+        where = f"{name}, line {head[0].line}"
+        refuse_if_data(head.pop(0), where)
+        notes.append(f"{where}: read as a title, and left out.")
     has_header = _has_header(name, head) if reading.header is None else reading.header
     header = [cell.strip() for cell in head.pop(0).cells] if has_header else None
     if header is None and isinstance(reading.label, str):
@@ -116,7 +110,7 @@ def _has_header(name: str, head: list[Row]) -> bool:
         return True
     below = head[1].cells if len(head) > 1 else []
     words = [a for a, b in zip(first, below) if _is_numeric(b) and not _is_numeric(a)]
-    named = any(word.strip().lower() not in _MISSING for word in words)
+    named = any(word.strip().lower() not in MISSING for word in words)
     counting = numbers == [str(number) for number in range(len(numbers))]
     if named and counting and len(numbers) > 1:
         return True
@@ -175,13 +169,13 @@ class _Body:
     def _number(self, line: int, column: int, cell: str) -> float:
         plain = _plain(cell)
         if _WITH_COMMA.fullmatch(plain):
-            self._mark("unsure" if _MAYBE_THOUSANDS.fullmatch(plain) else "comma", line, column, cell)
+            self._mark("unsure" if MAYBE_THOUSANDS.fullmatch(plain) else "comma", line, column, cell)
             plain = plain.replace(",", ".")
         elif "." in plain:
             self._mark("point", line, column, cell)
         if is_number(plain) and np.isfinite(number := float(plain)):
             return number
-        if plain.lower() in _MISSING or is_number(plain):
+        if plain.lower() in MISSING or is_number(plain):
             mend = "a missing (NaN) or infinite value. Fill in a finite number, or remove the row"
         else:
             mend = "not a plain number. Write it as one, remove the column, or name it in problem.label"
@@ -196,7 +190,7 @@ class _Body:
 
     def _labels(self, labels: list[Row], column: int) -> Array:
         first_lines = {cells[0]: line for line, cells in reversed(labels)}
-        if all(_is_numeric(label) or label.lower() in _MISSING for label in first_lines):
+        if all(_is_numeric(label) or label.lower() in MISSING for label in first_lines):
             meaning: dict[str, float | str] = {
                 label: self._number(line, column, label) for label, line in first_lines.items()
             }
@@ -205,6 +199,6 @@ class _Body:
             counts = Counter(cells[0] for _, cells in labels)
             spelling = {label.casefold(): label for label, _ in reversed(counts.most_common())}
             meaning = {label: spelling[label.casefold()] for label in counts}
-            for label in _MISSING & set(spelling):
+            for label in MISSING & set(spelling):
                 self._number(first_lines[spelling[label]], column, spelling[label])
         return np.array([meaning[cells[0]] for _, cells in labels])

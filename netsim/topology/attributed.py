@@ -10,6 +10,7 @@ from typing import Any
 import networkx
 import numpy as np
 
+from netsim.data.text import OPENERS
 from netsim.errors import ScenarioError
 from netsim.topology.naming import in_agent_order
 from netsim.topology.shape import Shape, check_size
@@ -24,7 +25,8 @@ _SPEED = ("LinkSpeedRaw",)
 def read_graphml(path: Path) -> Any:
     check_file_size(path)
     try:
-        return networkx.read_graphml(path, force_multigraph=True)
+        with OPENERS.get(path.suffix.lower(), open)(path, "rb") as file:
+            return networkx.read_graphml(file, force_multigraph=True)
     except Exception as error:  # The reader lets out whatever its parsers and conversions raise.
         raise ScenarioError(f"this is not valid GraphML: {error}") from None
 

@@ -9,10 +9,11 @@ from itertools import chain, islice
 import numpy as np
 
 from netsim.arrays import Array
+from netsim.data.text import Row, refuse_if_data
 from netsim.errors import ScenarioError
 from netsim.topology.naming import in_agent_order, integer
 from netsim.topology.shape import MOST_AGENTS, MOST_LINKS, Shape, check_size
-from netsim.topology.tables import Row, skipped_note
+from netsim.topology.tables import skipped_note
 
 #: Titles and a header are looked for in this many rows.
 HEAD_ROWS = 20
@@ -42,6 +43,12 @@ def read_edge_list(rows: Iterator[Row], directed: bool) -> Shape:
     header = next((i for i, row in enumerate(head) if named_columns(row)), None)
     if header is not None and not any(_joins_numbers(row) for row in head[:header]):
         return _under_header(head[:header], head[header], chain(head[header + 1 :], rows), directed)
+
+    if len(head) == 1 and head[0].width > 1 and all(integer(cell) is None for cell in head[0].cells[:2]):
+        raise ScenarioError(
+            f"line {head[0].line} is the only row, and could be a header or an edge. Add the edges below it, "
+            "or the header `source target` above it"
+        )
 
     width = Counter(row.width for row in reversed(head)).most_common(1)[0][0]
     left = min(next(i for i, cell in enumerate(row.cells) if cell) for row in head)
@@ -87,6 +94,7 @@ def _titles(head: list[Row], later: "_Edges") -> int:
             joined = any(word in nodes or word in later.nodes for word in words)
             if row.width > 1 and (joined or (row.width == later.width and len(words) == 1)):
                 return i
+            refuse_if_data(row, f"line {row.line}")
         elif row.width > 1 and not _gives_sizes(
             row, len(nodes | later.nodes.keys()), len(head) - i - 1 + len(later)
         ):

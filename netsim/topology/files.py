@@ -6,11 +6,12 @@ from pathlib import Path
 
 import numpy as np
 
+from netsim.data.text import OPENERS, Row
 from netsim.errors import ScenarioError
 from netsim.topology.edge_lists import HEAD_ROWS, named_columns, read_edge_list
 from netsim.topology.matrices import from_adjacency, read_matrix
 from netsim.topology.shape import Shape
-from netsim.topology.tables import Row, number, read_rows, square_matrix
+from netsim.topology.tables import number, read_rows, square_matrix
 
 _BY_SUFFIX = {
     ".graphml": "graphml",
@@ -24,7 +25,7 @@ _OTHER_FORMATS = {".json", ".dot", ".gv", ".gexf", ".net", ".adjlist", ".xlsx", 
 
 
 def read_graph(path: Path, file_format: str | None, directed: bool | None) -> Shape:
-    suffix = Path(path.name.lower().removesuffix(".gz").removesuffix(".bz2")).suffix
+    suffix = (Path(path.stem) if path.suffix.lower() in OPENERS else path).suffix.lower()
     if suffix in _OTHER_FORMATS and not file_format:
         raise ScenarioError(f"{suffix} is not read. Save an edge list, an adjacency matrix, GraphML or GML")
     file_format = file_format or _BY_SUFFIX.get(suffix) or _by_content(path)

@@ -1,43 +1,31 @@
 """Text tables as people and spreadsheets save them: rows of cells, and square matrices of numbers."""
 
 import csv
-import fileinput
 import math
 import re
 import unicodedata
-import zlib
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from netsim.arrays import Array
+from netsim.data.text import MAYBE_THOUSANDS, MISSING, SEPARATORS, Row, open_text
 from netsim.errors import ScenarioError
 
 MOST_BYTES = 2**30
 MOST_COLUMNS = 5000
+_HEAD_LINES = 20
 
 #: A comment (but not a spreadsheet's #REF!), or the attributes that networkx writes after an edge.
 _NOT_DATA = re.compile(r'^\s*"?(#(?![A-Z/0]+[!?]|N/A)|%|//).*|\s(#|//)\s.*|[\s,;]\{.*\}\s*$')
 _QUOTED = re.compile(r'"[^"]*"')
-_MISSING = {"", "-", "na", "n/a", "nan", "null", "none"}
-_MAYBE_THOUSANDS = re.compile(r"[1-9]\d{0,2}(,\d{3})+(\.\d*)?")
-
-
-class Row(NamedTuple):
-    line: int
-    cells: list[str]
-
-    @property
-    def width(self) -> int:
-        """The cells up to the last that is filled."""
-        width = len(self.cells)
-        while not self.cells[width - 1]:
-            width -= 1
-        return width
+_PADDING = re.compile(r"(?<=[;|,])\s+")
+_MISSING = MISSING | {"-", "none"}
 
 
 class Square(NamedTuple):
@@ -64,41 +52,50 @@ def check_file_size(path: Path) -> None:
 
 
 def read_lines(path: Path) -> Iterator[str]:
-    """The lines of a UTF-8 file, which may be a .gz or .bz2."""
-    try:
+    with open_text(path, "the file") as file:
         check_file_size(path)
-        with fileinput.hook_compressed(path, "r", encoding="utf-8-sig") as file:
-            yield from file
-    except UnicodeDecodeError:
-        raise ScenarioError("this is not UTF-8 text. Save it as UTF-8, or as CSV UTF-8") from None
-    except (OSError, EOFError, zlib.error) as error:
-        raise ScenarioError(f"cannot read it: {error}") from None
+        yield from file
 
 
 def read_rows(path: Path) -> Iterator[Row]:
     """Every line that holds something other than a comment."""
-    for number, line in enumerate(read_lines(path), 1):
+    lines = ((number, text) for number, line in enumerate(read_lines(path), 1) if (text := _data_in(line)))
+    head = list(islice(lines, _HEAD_LINES))
+    usual = _usual_separator([text for _, text in head])
+    for number, text in chain(head, lines):
         try:
-            cells = _cells(unicodedata.normalize("NFKC", line))
+            cells = _cells(text, usual)
         except csv.Error as error:
             raise ScenarioError(f"line {number}: {error}") from None
         if any(cells):
             yield Row(number, cells)
 
 
-def _cells(line: str) -> list[str]:
+def _data_in(line: str) -> str:
+    line = unicodedata.normalize("NFKC", line)
     if "#" in line or "%" in line or "/" in line or "{" in line:
         line = _NOT_DATA.sub("", line)
+    return "" if line.isspace() else line
+
+
+def _usual_separator(head: list[str]) -> str:
+    """That of the later lines, since the first may be titles. Padding does not count."""
+    bare = (_PADDING.sub("", _QUOTED.sub("_", line).strip()) for line in head[len(head) // 2 :])
+    votes = Counter(next((each for each in SEPARATORS if each in line), "") for line in bare)
+    return max(SEPARATORS, key=votes.__getitem__)
+
+
+def _cells(line: str, usual: str) -> list[str]:
     quoted = '"' in line
     bare = (_QUOTED.sub("_", line) if quoted else line).rstrip()
-    # Commas come last, since beside another separator they are decimal commas or part of a name.
-    for separator in "\t;|,":
+    # Where spaces separate, a tab is one more space.
+    for separator in SEPARATORS[1:-1] if usual == " " else usual + SEPARATORS[:-1]:
         if separator in bare:
             break
     else:
         if not quoted:
             return line.split()
-        separator, line = " ", line.strip()
+        separator, line = " ", line.strip().replace("\t", " ")
     cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
     return [cell.strip() for cell in cells]
 
@@ -207,7 +204,7 @@ def _values(body: list[Row], labelled: bool) -> Array:
             raise ScenarioError(f"line {row.line}: {cells[numbers.index(None)]!r} is not a plain number")
         values[i] = numbers
         for cell in cells:
-            if "," in cell and _MAYBE_THOUSANDS.fullmatch(cell):
+            if "," in cell and MAYBE_THOUSANDS.fullmatch(cell):
                 doubtful = doubtful or f"line {row.line}: the comma in {cell!r}"
             elif "," in cell:
                 decimal_comma = True

@@ -84,6 +84,8 @@ def test_an_ambiguous_header_is_settled_by_the_setting(read):
         ("a,b,y\n1,2,1\n1,2,1\n3,4,5,0\n", r"line 4: .* 3 columns"),
         ("a;b;y\n1,200;2;1\n3;4;0\n", "decimals or thousands"),
         ("a;b;y\n1,5;2;1\n1.200;4;0\n", "decimal comma"),
+        ("1.5\t2,1\n3,4,0\n5,6,1\n", "line 1 looks like data"),
+        ("1.5 2 1\n3,4,0\n5,6,1\n7,8,0\n", "line 1 looks like data"),
         ("a,b,y\n", "no rows"),
         ("", "no rows"),
         ("a,y\n1,0\n".encode("utf-16"), "UTF-8"),
@@ -115,6 +117,13 @@ def test_a_folder_gives_a_file_to_each_agent_in_natural_order(tmp_path):
     data = load(str(tmp_path), Reading(), "problem.data")
     assert data.offsets.tolist() == [0, 1, 3, 13]
     assert data.features[data.offsets[:-1], 0].tolist() == [1, 2, 10]
+
+
+def test_features_and_labels_may_each_be_listed_by_agent():
+    features = np.array(FEATURES)
+    data = load(([features[:1], features[1:]], [[1], [0, 1]]), Reading(), "problem.data")
+    assert (data.features.tolist(), data.labels.tolist()) == (FEATURES, [1, 0, 1])
+    assert data.offsets.tolist() == [0, 1, 3]
 
 
 def test_npz_takes_the_usual_names_and_never_unpickles(tmp_path):

@@ -46,6 +46,11 @@ def read(tmp_path):
         'sep=,\n"u","v"\n"0","1"\n"0","2"\n"1","2"\n"2","3"\n',
         ",weight,to,from\n0,9,1,0\n1,9,2,0\n2,9,2,1\n3,9,3,2\n",
         "0 1 {'weight': 3, 'a': 1}\n0 2 {}\n1 2 {}\n2 3 {}\n",
+        "\t0,1\n0,\t2\n1,2\n2,3\n",
+        "\t0\t1\n\t0 2\n\t1 2\n\t2 3\n",
+        "0,\t1\n0,\t2\n1,\t2\n2,\t3\n",
+        "from,to\nA;B,b\nA;B,c\nb,c\nc,d\n",
+        "0\t1\t1\t0\n\t0\t1\t0\n\t\t0\t1\n\t\t\t0\n",
         "0 1 2.5\n0 2 1\n1 2 1\n2 3 1\n",
         "0.000e+00 1.000e+00\n0 2.0\n01 2\n2 3E+00\n",
         "10 20\n9 10\n9 20\n20 100\n",
@@ -77,7 +82,7 @@ def test_a_graph_reads_the_same_however_it_was_saved(read, text):
         ("0 1 1\n1 2 1\n2 3 1\n", [(0, 1), (1, 2), (2, 3)]),
         ("0 1 0\n1 0 1\n0 1 0\n", [(0, 1), (1, 2)]),
         ("0 0.5\n0.5 0\n", [(0, 1)]),
-        ("a b\n", [(0, 1)]),
+        ("source target\na b\n", [(0, 1)]),
     ],
 )
 def test_a_small_square_table_is_read_the_plausible_way(read, text, expected):
@@ -134,6 +139,8 @@ def test_gml_may_repeat_labels_and_cables(read):
     ("name", "text", "cause"),
     [
         ("a.txt", "", "no edges"),
+        ("a.csv", "node1,node2\n", "could be a header or an edge"),
+        ("a.csv", "0\t1,5\n1,2,5\n2,3,5\n3,4,5\n", "line 1 looks like data"),
         ("a.txt", "0 1\n1\n1 2\n", "line 2: an edge needs two nodes"),
         ("a.txt", "0 1\n1 2 3\n2 3\n", "line 2 has 3 cells"),
         ("a.txt", "0 1\n1 2\n2 3\nTotal 3\n", "line 4: 'Total' is not a node number"),
@@ -145,7 +152,7 @@ def test_gml_may_repeat_labels_and_cables(read):
         ("a.txt", "0 1 1 0\n1 0 1\n1 1 0 1\n0 0 1 0\n", "line 2 has 3 cells"),
         ("a.txt", "0 1 1 0\n1 0 x 0\n1 1 0 1\n0 0 1 0\n", "line 2: 'x'"),
         ("a.txt", "0 1 0\n0 0 1\n1 0 0\n", "Set directed = true"),
-        ("a.txt.gz", "0 1\n", "cannot read"),
+        ("a.txt.gz", "0 1\n", "cannot be read"),
         ("a.npy", "0 1\n", "cannot read"),
         ("a.graphml", "<graphml><graph>", "not valid GraphML"),
         ("a.gml", "graph [ edge [ source 0 target 1 ] ]", "not valid GML"),
