@@ -1,9 +1,12 @@
 """Several runs on one page, with their plots as files for a paper."""
 
+import re
 import tomllib
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
+
+from matplotlib.figure import Figure
 
 from netsim.errors import ScenarioError, suggest
 from netsim.output import page, plots
@@ -11,6 +14,8 @@ from netsim.output.folder import StoredRun, make, read_run, write_text
 from netsim.output.page import Html, tag
 from netsim.output.report import COSTS, fault_windows, grows, measured, shower, write_report
 from netsim.output.words import ERRORS, LABELS, count, number, seconds, size
+
+_TIME_STAMP = re.compile(r"-\d{8}-\d{6}")
 
 
 def report_on(
@@ -46,7 +51,7 @@ def write_comparison(
     error = next((c for c in ERRORS if all(measured(run.metrics, c) for run in with_rows)), "objective")
     show = shower(folder, formats)
 
-    def plot(column: str, cost: str) -> Html | None:
+    def draw(column: str, cost: str, beside: Figure | None = None) -> Figure | None:
         drawn = [(label, run) for label, run in zip(labels, runs) if measured(run.metrics, column)]
         if not any(grows(run.metrics, cost) for _, run in drawn):
             return None
@@ -54,12 +59,17 @@ def write_comparison(
         # Shading is true of all the runs only where they agree on it.
         spans = [fault_windows(run.summary.get("faults") or [], run.metrics, cost) for _, run in drawn]
         windows = [plots.Window("", w.start, w.end) for w in spans[0] if all(w in other for other in spans)]
-        figure = plots.line_figure(curves, LABELS[cost], LABELS[column], windows=windows)
-        return show(figure, f"{column}-{cost}", "")
+        return plots.line_figure(curves, LABELS[cost], LABELS[column], windows=windows, beside=beside)
+
+    def plot(column: str, cost: str) -> Html | None:
+        figure = draw(column, cost)
+        return figure and show(figure, f"{column}-{cost}", "")
 
     with plots.style():
         errors = [plot(error, cost) for cost in (*COSTS, "gradients")]
         others = [plot(column, "iteration") for column in ("consensus_error", "drift", "test_accuracy")]
+        if overview := draw(error, "network_seconds", beside=draw(error, "iteration")):
+            plots.export(overview, folder / "figures" / "overview", formats)
     title = f"{count(len(runs), 'run')} compared"
     settings = [(key, *(number(held, 6)[:80] for held in values)) for key, values in differences.items()]
     body = [
@@ -122,11 +132,17 @@ def _differences(runs: Sequence[StoredRun]) -> dict[str, list[Any]]:
 
 
 def _labels(runs: Sequence[StoredRun], differences: dict[str, list[Any]]) -> list[str]:
-    """The methods if they tell the runs apart, else the one or two settings that differ, else the folders."""
-    settings = [[f"{key.rpartition('.')[2]} {number(v)}" for v in held] for key, held in differences.items()]
+    """What tells the runs apart: their methods, one setting, folders that the user named, or two settings."""
+    settings = [
+        [f"no {name}" if value == "-" else f"{name} {number(value)}" for value in held]
+        for key, held in differences.items()
+        for name in [key.rpartition(".")[2]]
+    ]
+    folders = [run.folder.resolve().name for run in runs]
+    named = not any(_TIME_STAMP.search(folder) for folder in folders)
     choices = [
         [str(run.summary.get("method")) for run in runs],
-        [", ".join(parts) for parts in zip(*settings)] if len(settings) <= 2 else [],
-        [run.folder.resolve().name for run in runs],
+        [", ".join(parts) for parts in zip(*settings)] if len(settings) <= (1 if named else 2) else [],
+        folders,
     ]
     return next((names for names in choices if len(set(names)) == len(runs)), [str(r.folder) for r in runs])

@@ -75,9 +75,14 @@ def style() -> Iterator[None]:
         yield
 
 
-def new_axes(xlabel: str = "", ylabel: str = "") -> tuple[Figure, Axes]:
-    figure = Figure(figsize=(4.8, 3.1))
-    axes = figure.add_axes((0.15, 0.15, 0.82, 0.78))
+def new_axes(xlabel: str = "", ylabel: str = "", beside: Figure | None = None) -> tuple[Figure, Axes]:
+    """A new figure, or with `beside` one more panel on the right of that one."""
+    figure = beside or Figure()
+    axes = figure.add_axes((0, 0, 1, 1))
+    panels = len(figure.axes)
+    figure.set_size_inches(4.8 * panels, 3.1)
+    for place, panel in enumerate(figure.axes):
+        panel.set_position(((place + 0.15) / panels, 0.15, 0.82 / panels, 0.78))
     axes.set_xlabel(xlabel, parse_math=False)
     axes.set_ylabel(ylabel, parse_math=False)
     axes.xaxis.set_label_coords(0.5, -0.115)
@@ -94,9 +99,10 @@ def line_figure(
     log_x: bool = False,
     windows: Sequence[Window] = (),
     target: float | None = None,
+    beside: Figure | None = None,
 ) -> Figure:
     """Curves with a legend if they have labels. `log_y` gives way if they span less than a decade."""
-    figure, axes = new_axes(xlabel, ylabel)
+    figure, axes = new_axes(xlabel, ylabel, beside)
     every_y = np.concatenate([_drawable(curve.y, positive=True) for curve in curves] or [np.empty(0)])
     every_y = every_y[~np.isnan(every_y)]
     log_y = log_y and len(every_y) > 0 and every_y.max() > 10 * min(every_y.min(), target or np.inf)
@@ -126,6 +132,11 @@ def line_figure(
             axes.fill_between(x[kept], low, high, color=colour, alpha=0.18, linewidth=0)
     if target and log_y:
         axes.axhline(target, color="#57606a", linewidth=0.8, linestyle=":")
+    if log_y:
+        # A scale cannot be read from one tick.
+        low, high = np.log10(axes.get_ylim())
+        if np.floor(high) <= np.ceil(low):
+            axes.set_ylim(10 ** np.floor(low), 10 ** np.ceil(high))
     _shade(axes, windows)
     axes.margins(x=0.02)
     axes.set_axisbelow(True)

@@ -47,7 +47,7 @@ def write_report(run: StoredRun, folder: Path | None = None, formats: Sequence[s
             *_verdict(summary),
             page.grid(page.facts(key_figures(summary)), page.facts(setup)),
             *_section("Convergence", _convergence(run, show)),
-            *_faults(summary.get("faults") or []),
+            *_faults(summary.get("faults") or [], run.metrics),
             *_section("Agreement and invariants", _agreement(run, show)),
             *_section("Network and time", _network(run, show)),
             *_scenario(run),
@@ -106,8 +106,8 @@ def fault_windows(faults: list[dict[str, Any]], metrics: Array, cost: str) -> li
 
     def position(fault: dict[str, Any], end: str, otherwise: float) -> float:
         clocks = [
-            ("network_seconds", fault.get(f"{end}_seconds")),
             ("iteration", fault.get(f"{end}_iteration")),
+            ("network_seconds", fault.get(f"{end}_seconds")),
         ]
         for clock, moment in sorted(clocks, key=lambda pair: pair[0] != cost):
             if moment is not None:
@@ -115,12 +115,31 @@ def fault_windows(faults: list[dict[str, Any]], metrics: Array, cost: str) -> li
         return otherwise
 
     last = float(np.nanmax(metrics[cost]))
-    spans = [(position(f, "start", 0), position(f, "end", last)) for f in faults[:_MOST_FAULTS_SHADED]]
+    shaded = [_with_times(fault, metrics) for fault in faults[:_MOST_FAULTS_SHADED]]
+    spans = [(position(fault, "start", 0), position(fault, "end", last)) for fault in shaded]
     return [
         plots.Window(str(n), start, min(end, last))
         for n, (start, end) in enumerate(spans, 1)
         if start <= last
     ]
+
+
+def _with_times(fault: dict[str, Any], metrics: Array) -> dict[str, Any]:
+    """A fault that starts at an iteration and lasts a time, with the times that the measurements suggest."""
+    iteration, iterations, times = (
+        fault.get("start_iteration"),
+        metrics["iteration"],
+        metrics["network_seconds"],
+    )
+    if fault.get("lasts_seconds") is None or not iterations[0] <= iteration < iterations[-1]:
+        return fault
+    # The fault may hold up the stretch in which it starts, so the start goes by the run's usual pace.
+    steps, before = np.diff(iterations), iterations.searchsorted(iteration, "right") - 1
+    pace = np.median(np.diff(times)[steps > 0] / steps[steps > 0])
+    start = min(
+        times[before] + pace * (iteration - iterations[before]), np.interp(iteration, iterations, times)
+    )
+    return fault | {"start_seconds": start, "end_seconds": start + fault["lasts_seconds"]}
 
 
 def _convergence(run: StoredRun, show: Show) -> Iterator[Html]:
@@ -138,17 +157,25 @@ def _convergence(run: StoredRun, show: Show) -> Iterator[Html]:
         )
 
 
-def _faults(faults: list[dict[str, Any]]) -> Iterator[Html]:
+def _faults(faults: list[dict[str, Any]], metrics: Array) -> Iterator[Html]:
     def moment(fault: dict[str, Any], end: str) -> str:
         time, iteration = fault.get(f"{end}_seconds"), fault.get(f"{end}_iteration")
-        parts = [seconds(time)] * (time is not None) + [f"iteration {number(iteration)}"] * (
-            iteration is not None
-        )
+        if end == "end" and fault.get("lasts_seconds") is not None:
+            return f"{seconds(fault['lasts_seconds'])} later"
+        parts = [seconds(time)] * (time is not None)
+        parts += [f"iteration {number(iteration)}"] * (iteration is not None)
         return ", ".join(parts) or f"the {end}"
 
     if faults:
         listed = enumerate(faults[:_MOST_FAULTS_LISTED], 1)
-        rows = [(n, fault["label"], moment(fault, "start"), moment(fault, "end")) for n, fault in listed]
+        reached = {w.label for w in fault_windows(faults, metrics, "iteration")} if len(metrics) else set()
+        rows = [
+            (
+                n if str(n) in reached else "no: after the last measurement",
+                *(fault["label"], moment(fault, "start"), moment(fault, "end")),
+            )
+            for n, fault in listed
+        ]
         yield page.table(("Shaded", "Fault", "From", "Until"), rows)
     if len(faults) > _MOST_FAULTS_LISTED:
         shaded = f" The first {_MOST_FAULTS_SHADED} are shaded." * (len(faults) > _MOST_FAULTS_SHADED)
@@ -158,7 +185,8 @@ def _faults(faults: list[dict[str, Any]]) -> Iterator[Html]:
 def _agreement(run: StoredRun, show: Show) -> Iterator[Html]:
     captions = {
         "consensus_error": "The root mean square distance of the agents from their mean.",
-        "drift": "How far the sum that the method must conserve has moved. Near 1e-15 it is only rounding.",
+        "drift": "How far the sum that the method must conserve has moved. Near 1e-15 it is only rounding. "
+        "Under reconcile it jumps when a message is missed, and then returns.",
     }
     for column, caption in captions.items():
         if measured(run.metrics, column):

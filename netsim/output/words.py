@@ -62,8 +62,12 @@ def seconds(value: float | None) -> str:
 
 def verdict(summary: dict[str, Any]) -> str:
     """How the run ended, in one line."""
-    after = f" after {count(summary['iterations'], 'iteration')}" if summary.get("iterations") else ""
-    return f"{str(summary['status']).capitalize()}{after}."
+    status, iterations = str(summary["status"]).capitalize(), summary.get("iterations")
+    if not iterations:
+        return f"{status}."
+    if status in ("Stalled", "Failed"):
+        return f"{status}. The last measurement was at iteration {number(iterations)}."
+    return f"{status} after {count(iterations, 'iteration')}."
 
 
 def describe_plan(plan: "Plan") -> dict[str, str]:

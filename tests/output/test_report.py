@@ -93,6 +93,18 @@ def test_faults_are_placed_on_every_axis(tmp_path):
     ]
 
 
+def test_a_fault_that_starts_at_an_iteration_and_lasts_a_time_covers_its_stall(tmp_path):
+    run = read_run(store(tmp_path, faults=[fault(start_iteration=15, lasts_seconds=2.0)]))
+    run.metrics = run.metrics[::10]
+    run.metrics["network_seconds"][2:] += 2
+    (by_time,), (by_iteration,) = (
+        fault_windows(run.summary["faults"], run.metrics, cost) for cost in ("network_seconds", "iteration")
+    )
+    assert (by_time.start, by_time.end) == pytest.approx((1.5, 3.5))
+    assert by_iteration.start == 15 < by_iteration.end < 20
+    assert "2 s later" in Page(write_report(run)).text
+
+
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize(
     ("errors", "phrase"),
@@ -139,6 +151,8 @@ def test_compared_runs_are_labelled_by_what_differs(tmp_path):
     runs = [store(tmp_path / str(loss), scenario=f"[network]\nloss = {loss}") for loss in (0.1, 0.2)]
     page = Page(report_on(runs, tmp_path / "both", ["svg"], []))
     assert page.text.count("loss 0.2") == page.tags.count("svg") + 2
+    overview = (tmp_path / "both/figures/overview.svg").read_text()
+    assert "Iterations" in overview and "Network time" in overview
 
 
 def test_figures_are_exported_in_three_formats(tmp_path):
