@@ -26,12 +26,13 @@ app = typer.Typer(
 _COLOURS = {"converged": "green", "finished": None, "interrupted": "yellow"}
 
 
-def _complete_scenario(incomplete: str) -> list[str]:
+def _complete_scenario(context: typer.Context, incomplete: str) -> list[str]:
     from glob import escape, glob
 
     from netsim.scenario.files import bundled
 
-    return [*bundled(), *glob(f"{escape(incomplete)}*.toml"), *glob(f"{escape(incomplete)}*/")]
+    files = [name for name in glob(f"{escape(incomplete)}*") if name.endswith(".toml")]
+    return [*bundled(sweeps=context.info_name == "sweep"), *files, *glob(f"{escape(incomplete)}*/")]
 
 
 ScenarioName = Annotated[
@@ -42,7 +43,14 @@ ScenarioName = Annotated[
         autocompletion=_complete_scenario,
     ),
 ]
-Engine = Annotated[str | None, typer.Option(metavar="NAME", help="zmq, discrete, array or sim.")]
+Engine = Annotated[
+    str | None,
+    typer.Option(
+        metavar="NAME",
+        help="zmq, discrete, array or sim.",
+        autocompletion=lambda: ["zmq", "discrete", "array", "sim"],
+    ),
+]
 Workers = Annotated[str | None, typer.Option(metavar="N", help="Processes on zmq: a number, or per-agent.")]
 Assignments = Annotated[
     list[str] | None,
@@ -222,7 +230,12 @@ def list_names(
 @app.command()
 def sweep(
     source: Annotated[
-        str, typer.Argument(metavar="SWEEP", help="A sweep file, or a name from `netsim list`.")
+        str,
+        typer.Argument(
+            metavar="SWEEP",
+            help="A sweep file, or a name from `netsim list`.",
+            autocompletion=_complete_scenario,
+        ),
     ],
     out: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Default: runs/NAME. Runs it holds are kept.")

@@ -3,6 +3,7 @@
 import importlib
 import pkgutil
 import sys
+import warnings
 from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
@@ -28,15 +29,25 @@ def _bundled(kind: Kind) -> dict[str, type]:
     return {vars(cls)["name"]: cls for cls in _named_classes(kind)}
 
 
+def _plain(name: str) -> str:
+    return name.strip().lower().replace("_", "-")
+
+
 def _plugins(kind: Kind) -> dict[str, Any]:
     from importlib.metadata import entry_points
 
-    return {entry.name: entry for entry in entry_points(group=f"netsim.{kind}")}
+    return {_plain(entry.name): entry for entry in entry_points(group=f"netsim.{kind}")}
 
 
 def known(kind: Kind) -> dict[str, type]:
-    """Every method or objective that has a name."""
-    return dict(sorted(({n: e.load() for n, e in _plugins(kind).items()} | _bundled(kind)).items()))
+    """Every method or objective that has a name. A broken plug-in must not hide the others."""
+    classes = {}
+    for name, entry in _plugins(kind).items():
+        try:
+            classes[name] = entry.load()
+        except Exception as error:
+            warnings.warn(f"The plug-in {name} ({entry.value}) failed to load: {error!r}", stacklevel=2)
+    return dict(sorted((classes | _bundled(kind)).items()))
 
 
 def find(kind: Kind, name: str | type, key: str) -> Any:
@@ -45,13 +56,17 @@ def find(kind: Kind, name: str | type, key: str) -> Any:
         return name
     if ":" in name:
         return load_reference(name, key)
-    plain = name.strip().lower().replace("_", "-")
-    if plain in _bundled(kind):
-        return _bundled(kind)[plain]
+    if _plain(name) in _bundled(kind):
+        return _bundled(kind)[_plain(name)]
+    if name.endswith(".py"):
+        raise ScenarioError(f'{key}: name the class in the file too, as in "{Path(name).name}:MyClass".')
     plugins = _plugins(kind)
-    if name in plugins:
-        return plugins[name].load()
-    raise ScenarioError(f"{key}: {name!r} is not known. {suggest(name, [*_bundled(kind), *plugins])}")
+    if _plain(name) not in plugins:
+        raise ScenarioError(f"{key}: {name!r} is not known. {suggest(name, [*_bundled(kind), *plugins])}")
+    try:
+        return plugins[_plain(name)].load()
+    except Exception as error:
+        raise ScenarioError(f"{key}: the plug-in {name} failed to load.\n{users_traceback(error)}") from error
 
 
 def load_reference(reference: str, key: str) -> Any:

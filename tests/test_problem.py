@@ -163,9 +163,8 @@ def test_a_slip_in_a_users_objective_shows_before_the_run():
 def test_a_stored_problem_is_the_same_problem(tmp_path, own):
     rng = np.random.default_rng(0)
     parts = [(sparse.csr_array(rng.random((n, 3)).round()), ["a", "b"] * (n // 2)) for n in (4, 6)]
-    cls = ProblemSettings(objective=f"{own}:Bounded").objective_class()
     settings = ProblemSettings(
-        objective=cls, data=parts, test_data=parts[0], x0=rng.random((2, 3)), l2=np.ones(2)
+        objective=f"{own}:Bounded", data=parts, test_data=parts[0], x0=rng.random((2, 3)), l2=np.ones(2)
     )
     table = tomllib.loads(tomli_w.dumps(settings.stored(tmp_path)))
     assert (table["data"], table["objective"]) == ("data.npz", f"{own}:Bounded")

@@ -11,17 +11,24 @@ from netsim.errors import ScenarioError, suggest
 from netsim.scenario.schema import Status
 
 _MESSAGES = "sent delivered lost late resent corrupted duplicates dropped cut discarded in_flight"
-_SURVIVORS = "agents objective optimum suboptimality consensus_error distance"
+_LATENESS = "p50_ms p99_ms max_ms within_1ms host_share missed_deadlines"
+_TRANSPORT = "recoveries resent_frames malformed_frames refused_clients absences restarts died_messages"
+#: Of the iterates of all agents, and again of the survivors'.
+_MEASURED = (
+    *("agents", "objective", "optimum", "suboptimality", "consensus_error", "distance", "stationary_gap"),
+    *("train_accuracy", "test_accuracy"),
+)
 #: The figures that are words, and the words they can be. None allows any.
 WORDS = {"status": get_args(Status), "engine": ("zmq", "discrete", "array"), "method": None}
 NUMBERS = (
-    *("agents", "workers", "iterations", "rounds", "gradients", "bytes", "unaccounted_messages"),
-    *("objective", "optimum", "suboptimality", "consensus_error", "distance", "stationary_gap", "drift"),
-    *("train_accuracy", "test_accuracy", "survivors_suboptimality"),
+    *_MEASURED,
+    *("drift", "survivors_suboptimality"),
+    *("workers", "iterations", "rounds", "gradients", "bytes", "unaccounted_messages"),
     *("network_seconds", "wall_seconds", "setup_seconds"),
     *(f"messages.{name}" for name in _MESSAGES.split()),
-    *(f"lateness.{name}" for name in ("p50_ms", "p99_ms", "max_ms", "within_1ms", "host_share")),
-    *(f"survivors.{name}" for name in _SURVIVORS.split()),
+    *(f"lateness.{name}" for name in _LATENESS.split()),
+    *(f"transport.{name}" for name in _TRANSPORT.split()),
+    *(f"survivors.{name}" for name in _MEASURED),
 )
 _COMPARISONS: dict[str, Callable[[Any, Any], bool]] = {
     "<=": operator.le,
@@ -71,8 +78,14 @@ def conditions(expect: dict[str, Any], above: str = "") -> Iterator[Condition]:
         elif group and isinstance(wanted, dict) and not wanted.keys() & _BOUNDS:
             yield from conditions(wanted, f"{figure}.")
         else:
-            hint = f"Choose from: {', '.join(group)}." if group else suggest(figure, [*WORDS, *NUMBERS])
+            hint = f"Choose from: {', '.join(group)}." if group else suggest(figure, _alongside(figure))
             raise ScenarioError(f"expect: {figure[:80]!r} is not a figure of the summary. {hint}")
+
+
+def _alongside(figure: str) -> list[str]:
+    """The figures of its table if it names one, and otherwise the summary's own keys."""
+    inside = [name for name in NUMBERS if name.startswith(f"{figure.partition('.')[0]}.")]
+    return inside or [*WORDS, *dict.fromkeys(name.partition(".")[0] for name in NUMBERS)]
 
 
 def _words(figure: str, wanted: Any) -> list[str]:

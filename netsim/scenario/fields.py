@@ -1,5 +1,6 @@
 """The kinds of value that scenario keys take."""
 
+from os.path import expanduser
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -27,7 +28,7 @@ class Section(BaseModel):
 def beside_scenario(path: str | Path, info: ValidationInfo) -> Path:
     """A path made absolute. Validation's context gives the scenario's folder as `base`."""
     base: Path = (info.context or {}).get("base", Path.cwd())
-    return (base / Path(path).expanduser()).resolve()
+    return (base / expanduser(path)).resolve()
 
 
 def _existing_file(value: Any, info: ValidationInfo) -> str:

@@ -3,6 +3,7 @@
 import re
 import tomllib
 from importlib import resources
+from os.path import expanduser
 from pathlib import Path
 from typing import Any
 
@@ -15,9 +16,9 @@ _MISTAKES = (
     ("[\u2018\u2019\u201c\u201d\u201e\u00ab\u00bb]", 'It has typographic quotes. Use plain ones: "'),
     ("[\u00a0\u202f\u2009\u200b\ufeff]", "It has a no-break or invisible space. Type the line again."),
     ("[\u2212\u2013\u2014]", "It has a typographic dash. Use a plain one: -"),
-    ("\x00", "The file is not UTF-8 text. Save it as UTF-8."),
     ("\r", "Its lines end in CR alone. Save it with LF or CRLF line ends."),
     (r'"[^"]*\\', 'A backslash between "" starts an escape. Write paths with /.'),
+    ("^```", "It is a Markdown fence. Remove it, and the one at the end."),
     (r"^\s*(//|;|%)", "Comments start with #."),
     (r"^\s*[\w.-]+\s*:", "A scenario is TOML: write key = value, not key: value."),
     (r"=\s*(True|False|TRUE|FALSE)\b", "Write true and false in lower case."),
@@ -41,10 +42,9 @@ def short_name(path: Path) -> str:
 
 def locate(source: str | Path, sweeps: bool = False) -> Path:
     """The file that a path, a run's folder or a bundled name stands for."""
-    path, known = Path(source), bundled(sweeps)
+    path, known = Path(expanduser(source)), bundled(sweeps)
     kind = "sweep" if sweeps else "scenario"
     try:
-        path = path.expanduser()
         if path.exists() and not path.is_dir():
             return path
         for name, file in known.items():
@@ -55,7 +55,7 @@ def locate(source: str | Path, sweeps: bool = False) -> Path:
                 return file
         if path.is_dir():
             raise ScenarioError(f"{source} is a folder with no {kind}.toml in it. Name the {kind} file.")
-    except (OSError, RuntimeError) as error:
+    except OSError as error:
         raise ScenarioError(f"{source}: cannot be read: {error}.") from None
     if not sweeps and str(source) in bundled(sweeps=True):
         raise ScenarioError(f"{source} is a sweep. Run it with `netsim sweep {source}`.")

@@ -1,6 +1,5 @@
 """The [problem] table: the loss, the data, and who holds which rows."""
 
-import inspect
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -118,8 +117,6 @@ class ProblemSettings(Section):
             table["x0"] = "x0.npy"
         elif self.x0 is not None:
             table["x0"] = _plain(self.x0)
-        if isinstance(self.objective, type):
-            table["objective"] = _class_reference(self.objective)
         table["parameters"] = {key: _plain(value) for key, value in self.parameters.items()}
         return {key: value for key, value in table.items() if value != {}}
 
@@ -142,11 +139,3 @@ class ProblemSettings(Section):
 
         labelled = self.objective_class().label_kind != "none"
         return Reading(self.label, self.header, labelled or self.label is not None)
-
-
-def _class_reference(cls: type) -> str:
-    if cls.__module__.startswith("netsim_agents.") or (module := inspect.getmodule(cls)) is None:
-        return f"{cls.__module__}:{cls.__name__}"
-    file = getattr(module, "__file__", None)
-    in_package = bool(module.__package__)
-    return f"{cls.__module__ if in_package or not file else Path(file).resolve()}:{cls.__name__}"

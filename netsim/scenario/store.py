@@ -17,7 +17,7 @@ def stored_text(scenario: Scenario, folder: Path) -> str:
         **scenario.model_dump(include={"format", "description", "seed", "engine", "workers"}),
         "script": scenario.script,
         "topology": scenario.topology.stored(folder),
-        "problem": scenario.problem.stored(folder) | {"objective": scenario.problem.objective},
+        "problem": scenario.problem.stored(folder),
         "method": {"name": scenario.method.name, **(scenario.method.model_extra or {})},
     }
     table |= scenario.model_dump(exclude={*table, "events"}, by_alias=True)

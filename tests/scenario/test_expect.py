@@ -1,4 +1,5 @@
 import pytest
+from support import run, scenario
 
 from netsim import ScenarioError
 from netsim.scenario.expect import conditions, judge
@@ -30,6 +31,23 @@ def test_conditions_set_the_exit_code(expect, holds):
 def test_a_failure_gives_the_figure_and_the_bound():
     _, failures = judge({"messages": {"lost": {"max": 2}}}, SUMMARY)
     assert failures == ["messages.lost is 3, but <= 2 was expected."]
+
+
+def test_every_number_in_a_summary_can_be_expected():
+    def numbers(table):
+        return {
+            key: numbers(held) if isinstance(held, dict) else held
+            for key, held in table.items()
+            if isinstance(held, int | float) or key in ("messages", "lateness", "survivors")
+        }
+
+    tables = {"engine": "zmq", "network": {"latency": "1ms"}, "sync": {"deadline": "5ms"}}
+    for events in ([], [{"leave": [2], "at_iteration": 2}]):
+        summary = run(scenario(4, 5, events=events, **tables)).summary
+        expect = numbers(summary)
+        del expect["format"], expect["exit_code"]
+        assert "survivors" in expect if events else "missed_deadlines" in expect["lateness"]
+        assert judge(expect, summary) == (0, [])
 
 
 def test_a_bad_ending_passes_only_if_it_is_expected():

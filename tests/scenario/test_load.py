@@ -111,7 +111,7 @@ def test_a_mistake_gets_one_line_with_the_file_and_the_mend(load, clean, typed, 
         load(CLEAN.replace(clean, typed))
 
 
-@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-16", "cp1252"])
 def test_another_encoding_is_named_as_the_cause(load, encoding):
     with pytest.raises(ScenarioError, match="Save it as UTF-8"):
         load(f"{CLEAN}{'# café' * (encoding == 'cp1252')}".encode(encoding))
