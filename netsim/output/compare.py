@@ -63,7 +63,7 @@ def write_comparison(
 
     def plot(column: str, cost: str) -> Html | None:
         figure = draw(column, cost)
-        return figure and show(figure, f"{column}-{cost}", "")
+        return show(figure, f"{column}-{cost}", "") if figure else None
 
     with plots.style():
         errors = [plot(error, cost) for cost in (*COSTS, "gradients")]

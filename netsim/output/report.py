@@ -126,13 +126,10 @@ def fault_windows(faults: list[dict[str, Any]], metrics: Array, cost: str) -> li
 
 def _with_times(fault: dict[str, Any], metrics: Array) -> dict[str, Any]:
     """A fault that starts at an iteration and lasts a time, with the times that the measurements suggest."""
-    iteration, iterations, times = (
-        fault.get("start_iteration"),
-        metrics["iteration"],
-        metrics["network_seconds"],
-    )
-    if fault.get("lasts_seconds") is None or not iterations[0] <= iteration < iterations[-1]:
+    iterations, times = metrics["iteration"], metrics["network_seconds"]
+    if fault.get("lasts_seconds") is None or not iterations[0] <= fault["start_iteration"] < iterations[-1]:
         return fault
+    iteration = fault["start_iteration"]
     # The fault may hold up the stretch in which it starts, so the start goes by the run's usual pace.
     steps, before = np.diff(iterations), iterations.searchsorted(iteration, "right") - 1
     pace = np.median(np.diff(times)[steps > 0] / steps[steps > 0])
