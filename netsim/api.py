@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
+from os.path import expanduser
 from pathlib import Path
 from typing import Any, Literal, TypeAlias, TypedDict, Unpack
 
@@ -101,7 +102,7 @@ def prepare(source: Source, options: Options) -> Plan:
 def _run(source: Source, options: Options, cancel: threading.Event) -> Result:
     began = time.perf_counter()
     out = options.get("out")
-    folder = Path(out).expanduser() if out else None
+    folder = Path(expanduser(out)) if out else None
     if folder:
         files.refuse_if_taken(folder)
     with one_thread(), ExitStack() as stack:

@@ -1,18 +1,17 @@
 """Works out what a scenario would run, and refuses what cannot, before any agent starts."""
 
 import inspect
-import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, cast, get_type_hints
 
-import psutil
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 
 from netsim import registry
 from netsim.arrays import Array
 from netsim.checkpoint import Checkpoint
 from netsim.errors import ScenarioError, suggest
+from netsim.limits import check_dimension, check_memory
 from netsim.method import Constants, Method, parameter_names, parameters_of
 from netsim.problem import Problem, build_problem
 from netsim.scenario.compile import make_setup
@@ -74,6 +73,7 @@ def make_plan(scenario: Scenario) -> Plan:
     conditions = link_conditions(scenario.network, graph, traces)
     events = TimelineBuilder(graph, scenario.sync, method.uses_rounds, scenario.seed, traces)
     conditions = events.add_all(scenario.events, conditions)
+    check_dimension(graph.agents, scenario.problem.dimension or 0, scenario.problem.dtype)
     problem = build_problem(
         scenario.problem, graph.agents, scenario.seed, scenario.stop.stationary_gap is not None
     )
@@ -106,7 +106,7 @@ def make_plan(scenario: Scenario) -> Plan:
         workers,
         [remark for remark in remarks if not remark.startswith(WARNING)],
         [remark.removeprefix(WARNING) for remark in remarks if remark.startswith(WARNING)],
-        _check_memory(method, setup, problem, engine, workers),
+        check_memory(method, setup, problem, engine, workers),
     )
 
 
@@ -247,26 +247,3 @@ def _load_script(script: Any) -> Callable[..., Any] | None:
     if not inspect.iscoroutinefunction(function):
         raise ScenarioError(f'script: {script!r} is not an async function. Name one as "file.py:function".')
     return cast(Callable[..., Any], function)
-
-
-def _check_memory(method: Method, setup: Setup, problem: Problem, engine: str, workers: int) -> int:
-    constants, links, features = setup.constants, len(setup.source), problem.everyone.features
-    vector = constants.dimension * problem.dtype.itemsize
-    state = method.memory(constants) * problem.dtype.itemsize + 4 * vector
-    remembered = 0.0
-    if setup.keeps_flows or (setup.deadline and setup.on_missing == "last"):
-        remembered = 2.0
-    elif setup.deadline:
-        remembered = 2 * constants.missing
-    data = 3 * features.size * (features.dtype.itemsize + 4 * hasattr(features, "nnz"))
-    overhead = {"array": 0, "discrete": 12_000, "zmq": 12_000}[engine] * setup.agents + 300 * links
-    processes = 100 * 2**20 + (workers * 30 * 2**20 if engine == "zmq" else 0)
-    needed: int = math.ceil(setup.agents * state + remembered * links * vector + data + overhead + processes)
-    if needed > (installed := psutil.virtual_memory().total):
-        advice = method.memory_advice if setup.agents * state > needed / 2 else ""
-        raise ScenarioError(
-            f"This run needs about {needed / 2**30:,.1f} GB of memory, "
-            f"and the machine has {installed / 2**30:.1f} GB. "
-            + (advice or "Use fewer topology.agents or workers, a sparser graph, or a smaller model.")
-        )
-    return needed

@@ -3,6 +3,7 @@
 import threading
 import time
 from collections.abc import Mapping
+from os.path import expanduser
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +20,7 @@ def resume(folder: str | Path, *, set: Mapping[str, Any] | None = None, progress
 
     `set` may change the keys of `[stop]` and `workers`, for instance to give a finished run more iterations.
     """
-    began, folder, changes = time.perf_counter(), Path(folder).expanduser().absolute(), dict(set or {})
+    began, folder, changes = time.perf_counter(), Path(expanduser(folder)).absolute(), dict(set or {})
     run = files.read_run(folder)
     for key in changes:
         if not key.startswith("stop.") and key != "workers":

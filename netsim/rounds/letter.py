@@ -13,6 +13,7 @@ from netsim.arrays import Array
 #: a plain tuple because msgpack makes those fastest. A letter for an agent that is down has no payload.
 Letter: TypeAlias = tuple[int, int, Any, str, Any, int | None]
 
+MOST_MESSAGE_BYTES = 2**30
 #: Past this many bytes, copying payloads into one matrix costs more than the single product saves.
 _STACK_BYTES = 2**18
 
@@ -86,4 +87,7 @@ def layout_of(arrays: Mapping[str, Array], rows: Sequence[int]) -> Layout:
             raise ValueError(f"{name!r} has shape {shape}, but arrays must have shape (agents held, n)")
     single = all(array.dtype == np.float32 for array in arrays.values())
     parts = (f"{name}:{array.shape[1]}" for name, array in arrays.items())
-    return layout_named(" ".join(["f4" if single else "f8", *parts]))
+    layout = layout_named(" ".join(["f4" if single else "f8", *parts]))
+    if layout.nbytes > MOST_MESSAGE_BYTES:
+        raise ValueError(f"a message of {layout.nbytes:,} bytes is past the limit of 1 GiB")
+    return layout
