@@ -86,11 +86,11 @@ COMMANDS: Shapes = {
     "checkpoint": ({None, COUNT},),
     "stop": (),
 }
-COORDINATORS_NOTES: Shapes = {"patience": (float,), "dismissed": (range(256), str)}
+COORDINATORS_NOTES: Shapes = {"roll call": (float, COUNT), "dismissed": (range(256), str)}
 FIGURES = dict.fromkeys(("recoveries", "resent_frames", "malformed_frames", "refused_clients"), COUNT)
 WORKERS_NOTES: Shapes = {
     "hello": (ENDPOINT, str),
-    "beat": ({None, (COUNT, COUNT)}, FIGURES),
+    "beat": ({None, (COUNT, COUNT)}, FIGURES, COUNT),
     "failed": (str,),
 }
 

@@ -68,7 +68,7 @@ class Gathering:
         exchange = self._exchange
         exchange.gather(0)
         for worker, (incarnation, *address), _ in _hellos(exchange):
-            if worker not in exchange.links or exchange.links[worker].stream.theirs != incarnation:
+            if _is_vacant(exchange, worker):
                 exchange.link(worker, incarnation, Address(*address))
         for link in exchange.links.values():
             link.say("dismissed", code, text[:2000])
@@ -77,6 +77,11 @@ class Gathering:
             exchange.tick()
             time.sleep(HEARTBEAT_SECONDS / 4)
         exchange.close()
+
+
+def _is_vacant(exchange: Exchange, worker: int) -> bool:
+    """A second process with the key of one that is alive is left to ask again."""
+    return worker not in exchange.links or exchange.links[worker].stream.silence > AWAY_SECONDS
 
 
 def _hellos(exchange: Exchange) -> list[tuple[int, list[Any], str]]:
@@ -109,6 +114,10 @@ class RemoteSession(Session):
         self._newest_iteration = self._restarts = self._absences = 0
         #: Each incarnation's own count of its trouble with connections.
         self._figures: dict[int, dict[str, int]] = {}
+        #: The counts of frames that last looked like a stall, and the roll call that is to confirm them.
+        self._suspect: list[Any] = []
+        self._roll_call = 0
+        self._answers: dict[int, int] = {}
 
     def _connect(self, worker: int) -> Link:
         return self._links[worker]
@@ -144,6 +153,17 @@ class RemoteSession(Session):
         if figures["malformed_frames"]:
             self._observer.warnings.append(f"{figures['malformed_frames']:,} malformed frames were dropped.")
 
+    def _is_stalled(self) -> bool:
+        """Heartbeats may be old, and add up by chance. So each worker must say the same again when asked."""
+        if not super()._is_stalled():
+            return False
+        counts = [self._received, *(self._idle[worker][0] for worker in self._workers)]
+        if counts != self._suspect:
+            self._suspect, self._roll_call = counts, self._roll_call + 1
+            for link in self._links.values():
+                link.say("roll call", self._patience, self._roll_call)
+        return all(self._answers[worker] == self._roll_call for worker in self._workers)
+
     def _look_for_deaths(self) -> None:
         for hello in _hellos(self._exchange):
             self._admit(*hello)
@@ -156,7 +176,7 @@ class RemoteSession(Session):
             for kind, *details in link.take_note():
                 if kind == "beat":
                     self._on_beat(worker, details[0])
-                    self._figures[link.stream.theirs] = details[1]
+                    self._figures[link.stream.theirs], self._answers[worker] = details[1:]
                 elif kind == "failed":
                     self.fail(details[0])
             self._heard[worker] = now - link.trouble
@@ -171,11 +191,10 @@ class RemoteSession(Session):
     def _admit(self, worker: int, endpoint: list[Any], version: str) -> None:
         incarnation, *address = endpoint
         old = self._links.get(worker)
-        # A second process with the key of one that is alive is left to ask again.
-        if incarnation in self._incarnations or (old and old.stream.silence <= AWAY_SECONDS):
+        if incarnation in self._incarnations or not _is_vacant(self._exchange, worker):
             return
         self._incarnations.add(incarnation)
-        self._exchange.link(worker, incarnation, Address(*address)).say("patience", self._patience)
+        self._exchange.link(worker, incarnation, Address(*address)).say("roll call", self._patience, 0)
         if worker not in self._workers:
             return
         name = f"Worker {Session.describe(self, worker)}"

@@ -21,6 +21,8 @@ from itertools import islice
 from struct import Struct
 from typing import NamedTuple
 
+from netsim.errors import ScenarioError
+
 PIECE, LAST, NOTE, AGAIN = range(4)
 HEADER = Struct("<BQQQQQI")
 #: Small enough that heartbeats get through between the pieces on a slow link.
@@ -76,7 +78,7 @@ class Stream:
 
     def send(self, frame: bytes) -> None:
         if len(frame) > MOST_FRAME_BYTES:
-            raise ValueError(f"{len(frame):,} bytes for one worker are past the limit. Use more workers")
+            raise ScenarioError(f"{len(frame):,} bytes for one worker are past the limit. Use more workers.")
         self.backlog_bytes += len(frame)
         for start in range(0, len(frame), PIECE_BYTES):
             kind, piece = (

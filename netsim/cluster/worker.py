@@ -80,17 +80,17 @@ class RemoteWorker(Worker):
             self._exit(1, f"failed.\n{users_traceback(error)}")
 
     def _keep_in_touch(self) -> None:
-        link, exchange = self._coordinator, self._exchange
+        link, exchange, roll_call = self._coordinator, self._exchange, 0
         while True:
             if complaint := self._complaint():
                 link.say("failed", complaint)
             elif link.stream.open:
-                link.say("beat", self._idle, exchange.figures())
+                link.say("beat", self._idle, exchange.figures(), roll_call)
             exchange.tick()
             for kind, *details in link.take_note():
                 if kind == "dismissed":
                     self._exit(*details)
-                self._patience = details[0]
+                self._patience, roll_call = details
             if link.stream.silence > self._patience:
                 self._exit(1, self._cause_of_silence())
             time.sleep(HEARTBEAT_SECONDS)

@@ -15,6 +15,7 @@ from cluster_support import (
     results_in,
     rows_in,
     wait_for,
+    write_scenario,
 )
 
 from netsim.cluster.keys import write_keys
@@ -77,10 +78,18 @@ def test_eight_containers_match_discrete(engine, project, image):
         engine.docker("rmi", built)
 
 
-def test_up_exits_with_the_runs_code(project, image):
-    project.write([MUDAG, {"method": {"name": "diging", "step": 1e6}}], "--workers", 2, "--image", image)
-    assert project.compose("up", "--exit-code-from", "coordinator", check=False).returncode == 1
+def test_an_ordinary_users_project_exits_with_the_runs_code_and_is_theirs(engine, project, image):
+    """The image's netsim writes the project, as that user."""
+    home = project.scenario.parent
+    write_scenario(project.scenario, MUDAG, {"method": {"name": "diging", "step": 1e6}})
+    os.chown(home, 1234, 2345)
+    as_user = "run", "--rm", "--network", "none", "--user", "1234:2345", "--volume", f"{home}:{home}", image
+    engine.docker(
+        *as_user, "compose", project.scenario, "--out", project.folder, "--workers", 2, "--image", image
+    )
+    assert project.compose("up", "--no-build", "--exit-code-from", "coordinator", check=False).returncode == 1
     assert results_in(project.runs)[0]["status"] == "diverged"
+    assert {(path.stat().st_uid, path.stat().st_gid) for path in project.runs.rglob("*")} == {(1234, 2345)}
 
 
 def test_pause_disconnect_and_packet_loss_change_nothing(engine, project, image):
