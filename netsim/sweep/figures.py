@@ -10,6 +10,7 @@ import numpy as np
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from matplotlib.image import imsave
+from matplotlib.ticker import LogLocator
 
 from netsim.arrays import Array
 from netsim.output.folder import replacing
@@ -71,6 +72,9 @@ def panels(
         )
         plot = figure.axes[0]
         plot.set_title(describe(panel), parse_math=False)
+        if plot.get_yscale() == "log" and plot.get_ylim()[1] < 300 * plot.get_ylim()[0]:
+            plot.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+            plot.yaxis.set_major_formatter("{x:g}")
         if x in axes:
             plot.set_xticks(range(len(axes[x])), axes[x], parse_math=False)
         elif plot.get_yscale() == "log":

@@ -1,5 +1,9 @@
 """Where a sweep's runs go: processes on this machine, or a Dask cluster."""
 
+import os
+import signal
+import threading
+import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
 from contextlib import contextmanager
@@ -18,6 +22,18 @@ WORKER_SECONDS = 60
 _DIED = "The process that ran it died. It may have run out of memory, or crashed in native code."
 
 
+def _follow(sweep: int) -> None:
+    """Leave Ctrl-C to the sweep's process, and end this one if that is killed."""
+
+    def watch() -> None:
+        while os.getppid() == sweep:
+            time.sleep(0.5)
+        os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=watch, daemon=True).start()
+
+
 @contextmanager
 def local_pool(jobs: int | None) -> Iterator[Pool]:
     """`jobs` processes, by default one a core."""
@@ -25,8 +41,9 @@ def local_pool(jobs: int | None) -> Iterator[Pool]:
     import loky
 
     # An executor apiece, since a process that dies takes all of its executor's runs with it.
-    # The timeout ends a worker whose sweep was killed.
-    new_executor = partial(loky.ProcessPoolExecutor, max_workers=1, timeout=10)
+    new_executor = partial(
+        loky.ProcessPoolExecutor, max_workers=1, initializer=_follow, initargs=(os.getpid(),)
+    )
     width = jobs or loky.cpu_count()
     idle: list[Any] = []
     busy: dict[Future[Record], tuple[Task, Any]] = {}

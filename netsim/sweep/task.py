@@ -17,7 +17,8 @@ from netsim.api import prepare, run_plan
 from netsim.arrays import Array
 from netsim.blas import one_thread
 from netsim.errors import ScenarioError, suggest
-from netsim.plan import TARGETS, _build_method, parameters_of
+from netsim.method import parameters_of
+from netsim.plan import TARGETS, _build_method
 from netsim.registry import users_traceback
 from netsim.scenario.load import load_scenario
 from netsim.scenario.store import stored_text
