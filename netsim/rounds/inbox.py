@@ -21,14 +21,16 @@ MOST_EARLY_ROUNDS = 64
 class Box:
     """One round's letters, by link."""
 
-    __slots__ = ("count", "dues", "earliest", "letters")
+    __slots__ = ("count", "dues", "earliest", "letters", "wanted")
 
-    def __init__(self, links: int) -> None:
+    def __init__(self, links: int, earliest: int) -> None:
         self.letters: list[Any] = [None] * links
         self.dues = [0] * links
         self.count = 0
         #: With slots: a deadline before the end that this round's letters point to.
-        self.earliest = NEVER
+        self.earliest = earliest
+        #: With a barrier: the count at which the agent can go on.
+        self.wanted = -1
 
 
 class Inbox:
@@ -61,11 +63,44 @@ class RoundInbox(Inbox):
         self.waiting = -1
         self.started = 0
         self.absent: Collection[int] = ()
+        #: With slots: when the round that the agent waits in ends.
+        self._end = -1
+
+    def accept(self, link: int, letter: Letter, due: int) -> None:
+        key = letter[0]
+        box = self.boxes.get(key) or self._open(key)
+        if box is None or box.letters[link]:
+            self._reject(letter, due)
+            return
+        box.letters[link] = letter
+        box.dues[link] = due
+        box.count += 1
+        # Most letters change nothing, and this is the emulator's innermost loop.
+        if box.count == box.wanted or letter[1] < box.earliest or (key > self.waiting and due < self._end):
+            self._reconsider(box, letter, due)
+
+    def _open(self, key: int) -> Box | None:
+        if key <= self.closed:
+            return None
+        box = self.boxes[key] = Box(self.links, -NEVER)
+        return box
+
+    def _reject(self, letter: Letter, due: int) -> None:
+        self.rejected += 1
+
+    def _reconsider(self, box: Box, letter: Letter, due: int) -> None:
+        """This letter may bring the round's end."""
+        self.review()
+
+    def _wake_when_full(self, box: Box, absent: Collection[int]) -> None:
+        box.wanted = self.links - len(absent)
+        if box.count >= box.wanted:
+            self.wake(max([self.started, *box.dues]))
 
     def wait(self, key: int, now: int, absent: Collection[int]) -> None:
         """Start a round, in which the `absent` links bring nothing."""
         if key not in self.boxes:
-            self.boxes[key] = Box(self.links)
+            self._open(key)
         self.waiting, self.started, self.absent = key, now, absent
         self.review()
 
@@ -115,30 +150,8 @@ class RoundInbox(Inbox):
 
 
 class NeighbourBarrier(RoundInbox):
-    _expected = 0
-
-    def accept(self, link: int, letter: Letter, due: int) -> None:
-        key = letter[0]
-        box = self.boxes.get(key)
-        if box is None:
-            if key <= self.closed:
-                self.rejected += 1
-                return
-            box = self.boxes[key] = Box(self.links)
-        elif box.letters[link]:
-            self.rejected += 1
-            return
-        box.letters[link] = letter
-        box.dues[link] = due
-        box.count += 1
-        if box.count == self._expected and key == self.waiting:
-            self.wake(max(self.started, *box.dues))
-
     def review(self) -> None:
-        self._expected = self.links - len(self.absent)
-        box = self.boxes[self.waiting]
-        if box.count >= self._expected:
-            self.wake(max([self.started, *box.dues]))
+        self._wake_when_full(self.boxes[self.waiting], self.absent)
 
 
 class Slots(RoundInbox):
@@ -147,44 +160,29 @@ class Slots(RoundInbox):
     def __init__(self, links: int, wake: Callable[[int], None], deadline: int) -> None:
         super().__init__(links, wake)
         self.deadline = deadline
-        self._end = -1
         #: The newest round known to have started, besides those in `boxes`.
         self.overheard = -1
         #: Late letters whose injected delay alone would have left them in time.
         self.narrowly_late = 0
 
-    def accept(self, link: int, letter: Letter, due: int) -> None:
-        key = letter[0]
-        box = self.boxes.get(key)
-        if box is None:
-            if key <= self.closed:
-                self.rejected += 1
-                self.narrowly_late += due - letter[1] <= self.deadline
-                return
-            box = self.boxes[key] = Box(self.links)
-            if len(self.boxes) > MOST_EARLY_ROUNDS:
-                self._drop_oldest(key)
-        elif box.letters[link]:
-            self.rejected += 1
-            return
-        box.letters[link] = letter
-        box.dues[link] = due
-        box.count += 1
-        if letter[1] < box.earliest:
-            box.earliest = min(box.earliest, max(letter[1], due - self.deadline))
-            if key == self.waiting:
-                self._end_by(box.earliest + self.deadline)
-        if due < self._end and key > self.waiting:
-            self._end_by(due)
+    def _open(self, key: int) -> Box | None:
+        if key <= self.closed:
+            return None
+        if len(self.boxes) >= MOST_EARLY_ROUNDS:
+            self.rejected += self.boxes.pop(min(self.boxes.keys() - {self.waiting})).count
+        box = self.boxes[key] = Box(self.links, NEVER)
+        return box
 
-    def _end_by(self, time: int) -> None:
-        if (end := max(self.started, time)) < self._end:
+    def _reject(self, letter: Letter, due: int) -> None:
+        self.rejected += 1
+        self.narrowly_late += letter[0] <= self.closed and due - letter[1] <= self.deadline
+
+    def _reconsider(self, box: Box, letter: Letter, due: int) -> None:
+        box.earliest = min(box.earliest, max(letter[1], due - self.deadline))
+        end = due if letter[0] > self.waiting else box.earliest + self.deadline
+        if letter[0] >= self.waiting and (end := max(self.started, end)) < self._end:
             self._end = end
             self.wake(end)
-
-    def _drop_oldest(self, newcomer: int) -> None:
-        oldest = min(key for key in self.boxes if key not in (self.waiting, newcomer))
-        self.rejected += self.boxes.pop(oldest).count
 
     def review(self) -> None:
         box = self.boxes[self.waiting]

@@ -13,8 +13,7 @@ import numpy as np
 
 from netsim.arrays import Array
 from netsim.rounds.channels import Channel, Last
-from netsim.rounds.inbox import Box, RoundInbox
-from netsim.rounds.letter import Letter
+from netsim.rounds.inbox import RoundInbox
 
 
 class _Round(NamedTuple):
@@ -34,30 +33,16 @@ class StaleBarrier(RoundInbox):
         self._newest: dict[tuple[Channel, int], int] = {}
         self._gate = -1
 
-    def accept(self, link: int, letter: Letter, due: int) -> None:
-        key = letter[0]
-        box = self.boxes.get(key)
-        if box is None and key > self.closed:
-            box = self.boxes[key] = Box(self.links)
-        if box is None or box.letters[link]:
-            self.rejected += 1
-            return
-        box.letters[link], box.dues[link] = letter, due
-        box.count += 1
-        if key == self._gate and self.waiting >= 0:
-            self.review()
-
     def wait(self, key: int, now: int, absent: Collection[int]) -> None:
         self._recent.append((key, absent))
         self._gate = self._recent[0][0] if len(self._recent) == self._recent.maxlen else -1
         super().wait(key, now, absent)
 
     def review(self) -> None:
-        box = self.boxes.get(self._gate)
-        if box is None:
+        if box := self.boxes.get(self._gate):
+            self._wake_when_full(box, self._recent[0][1])
+        else:
             self.wake(self.started)
-        elif box.count >= self.links - len(self._recent[0][1]):
-            self.wake(max([self.started, *box.dues]))
 
     def awaited(self) -> list[int]:
         box = self.boxes.get(self._gate)
