@@ -67,7 +67,7 @@ class Plan:
 
 def make_plan(scenario: Scenario) -> Plan:
     scenario = scenario.model_copy(update={"stop": _with_a_budget(scenario.stop)})
-    method = _build_method(scenario.method)
+    method = build_method(scenario.method)
     graph = build_graph(scenario.topology, scenario.seed, uniform_weights=method.needs_weights == "uniform")
     traces: list[Array] = []
     conditions = link_conditions(scenario.network, graph, traces)
@@ -117,7 +117,7 @@ def _with_a_budget(stop: Stop) -> Stop:
     return stop.model_copy(update={"iterations": 100_000 if has_target else 1000})
 
 
-def _build_method(settings: MethodSettings) -> Method:
+def build_method(settings: MethodSettings) -> Method:
     given, named = dict(settings.model_extra or {}), settings.name
     if isinstance(named, Method):
         given, named = parameters_of(named) | given, type(named)

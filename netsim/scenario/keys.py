@@ -13,7 +13,7 @@ from netsim.errors import ScenarioError
 from netsim.scenario.fields import Section
 
 #: Keys whose value may be a path, or "file.py:name".
-_PATH_KEYS = {
+PATH_KEYS = {
     *("file", "matrix", "data", "test_data", "x0", "trace", "round_trips"),
     *("name", "objective", "script"),
 }
@@ -127,7 +127,7 @@ def override(table: dict[str, Any], overrides: Mapping[str, Any], section: type[
         if value is None and not misspelt:
             del holder[key]
         else:
-            holder[key] = _from_here(value, base) if key in _PATH_KEYS else as_table(value, inner)
+            holder[key] = _from_here(value, base) if key in PATH_KEYS else as_table(value, inner)
 
 
 def _from_here(value: Any, base: Path) -> Any:

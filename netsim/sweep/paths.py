@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from netsim.scenario.keys import _PATH_KEYS
+from netsim.scenario.keys import PATH_KEYS
 
 
 def _file_in(key: str, value: Any) -> str | None:
     """The part of a value that may be a path."""
-    if key.rpartition(".")[2] not in _PATH_KEYS or not isinstance(value, str):
+    if key.rpartition(".")[2] not in PATH_KEYS or not isinstance(value, str):
         return None
     if ".py:" in value:
         return value.rpartition(":")[0]

@@ -1,6 +1,7 @@
 """A sweep's folder. Each run has a folder of its own in it, named for what decides the run."""
 
 import json
+import os
 from pathlib import Path
 
 from netsim.errors import ScenarioError
@@ -14,7 +15,7 @@ TROUBLE = ("failed", "refused", "interrupted", "unfinished")
 
 class Store:
     def __init__(self, folder: Path) -> None:
-        self.folder = folder.expanduser().absolute()
+        self.folder = Path(os.path.expanduser(folder)).absolute()
         marker = self.folder / "sweep.json"
         try:
             if marker.exists():

@@ -18,7 +18,7 @@ from netsim.arrays import Array
 from netsim.blas import one_thread
 from netsim.errors import ScenarioError, suggest
 from netsim.method import parameters_of
-from netsim.plan import TARGETS, _build_method
+from netsim.plan import TARGETS, build_method
 from netsim.registry import users_traceback
 from netsim.scenario.load import load_scenario
 from netsim.scenario.store import stored_text
@@ -64,7 +64,7 @@ class Task:
 
     def check(self) -> None:
         """Refuse what is wrong with the scenario as written, without loading its data."""
-        method = _build_method(load_scenario(self.table).method)
+        method = build_method(load_scenario(self.table).method)
         for key in self.multiples.keys() - (known := parameters_of(method)).keys():
             raise ScenarioError(f"tune.{key}: the method has no such parameter. {suggest(key, known)}")
 
