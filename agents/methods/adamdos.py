@@ -35,7 +35,7 @@ class AdaptiveTracking(Adaptive):
     def default_step(self, constants: netsim.Constants) -> tuple[float, str]:
         if self.matrix == "adam":
             return super().default_step(constants)
-        return 0.02, "a fiftieth of the Barzilai-Borwein step"
+        return 0.05, "a twentieth of the Barzilai-Borwein step"
 
     def configure(self, constants: netsim.Constants) -> list[str]:
         require_share("eta", self.eta, but=0)
