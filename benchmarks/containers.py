@@ -8,9 +8,7 @@ import json
 import secrets
 import subprocess
 import tempfile
-from itertools import pairwise
 from pathlib import Path
-from statistics import median
 
 import tomli_w
 import yaml
@@ -27,7 +25,7 @@ SCENARIO = {
     "problem": {"data": "digits-binary", "l2": 1e-3},
     "method": {"name": "diging"},
     "stop": {"wall_time": "4s"},
-    "measure": {"every": 100},
+    "measure": {"every": 50},
 }
 #: netsim has no switch that turns encryption off, so these containers replace it with ZeroMQ's PLAIN.
 #: Their network is internal to the project.
@@ -58,12 +56,8 @@ def call(*command: str | Path, folder: Path = ROOT) -> None:
 
 
 def rounds_a_second(folder: Path) -> float:
-    """The median over the intervals between measurements."""
-    metrics = read_run(folder).metrics
-    intervals = pairwise(metrics)
-    return float(
-        median((b["rounds"] - a["rounds"]) / (b["wall_seconds"] - a["wall_seconds"]) for a, b in intervals)
-    )
+    first, last = read_run(folder).metrics[[0, -1]]
+    return float((last["rounds"] - first["rounds"]) / (last["wall_seconds"] - first["wall_seconds"]))
 
 
 def in_containers(scenario: Path, workers: int, curve: bool) -> float:

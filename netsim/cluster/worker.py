@@ -17,7 +17,7 @@ from netsim.cluster.code import load_code
 from netsim.cluster.exchange import Arrival, Exchange, Link
 from netsim.cluster.keys import COORDINATOR, Key
 from netsim.engines.zmq.wire import LETTER
-from netsim.engines.zmq.worker import HEARTBEAT_SECONDS, Worker
+from netsim.engines.zmq.worker import HEARTBEAT_SECONDS, Worker, share_cores
 from netsim.registry import users_traceback
 from netsim.setup import Setup
 
@@ -31,6 +31,7 @@ _BACKLOG_BYTES, _BACKLOG_ITERATES = 2**30, 64
 
 class RemoteWorker(Worker):
     def __init__(self, key: Key, coordinator: Address, address: Address, wait: float) -> None:
+        share_cores()  # Before there are other threads, so that they inherit it.
         exchange = self._exchange = Exchange(key, address.interface, address.port)
         exchange.decode = self._decode
         exchange.decode_note = lambda _, note: checks.decode(note, checks.COORDINATORS_NOTES)

@@ -18,7 +18,7 @@ from typing import Any, NoReturn
 import zmq
 
 from netsim.engines.zmq.wire import LOOPBACK, Outlet, PullInlet, PushOutlet, open_context
-from netsim.engines.zmq.worker import HEARTBEAT_SECONDS, Worker
+from netsim.engines.zmq.worker import HEARTBEAT_SECONDS, Worker, share_cores
 
 #: Frames of reports that may wait for a slow observer before the worker waits too.
 _REPORT_BACKLOG = 16
@@ -47,10 +47,8 @@ class LocalWorker(Worker):
 def _be_worker(number: int, workers: int, folder: str, job: dict[str, Any]) -> NoReturn:
     try:
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-        if job["crowded"] and hasattr(os, "SCHED_BATCH"):
-            # A thread woken by a message then waits its turn, and finds several messages when it comes.
-            with suppress(PermissionError):
-                os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
+        if job["crowded"]:
+            share_cores()
         worker = LocalWorker(number, workers, folder, job)
         worker.run()
         while True:

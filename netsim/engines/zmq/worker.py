@@ -4,10 +4,12 @@ The loop takes turns: read every frame that has come, resume every agent that is
 they wrote as one frame for each worker. A payload goes once to each worker, however many links it takes.
 """
 
+import os
 import sys
 import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from heapq import heappop
 from typing import Any
 
@@ -26,6 +28,13 @@ from netsim.setup import Setup
 from netsim.units import MILLISECOND, NEVER, SECOND
 
 HEARTBEAT_SECONDS = 0.2
+
+
+def share_cores() -> None:
+    """On a busy core, a thread woken by a message then waits its turn, and finds several when it comes."""
+    if hasattr(os, "SCHED_BATCH"):
+        with suppress(PermissionError):
+            os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
 
 
 class Worker:
