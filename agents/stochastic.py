@@ -17,6 +17,8 @@ SCHEDULES: dict[str, Callable[[float], float]] = {
     "cosine": lambda s: (1 + math.cos(math.pi * min(s, 1.0))) / 2,
 }
 MOST_ROWS = 1_000_000
+#: The columns that `in_blocks` takes at a time.
+_BLOCK = 2**14
 
 
 def require_share(key: str, value: float, but: Literal[0, 1]) -> None:
@@ -30,6 +32,16 @@ def require_rows(key: str, value: int) -> None:
     """Refuse a minibatch's size."""
     if not 1 <= value <= MOST_ROWS:
         raise netsim.ScenarioError(f"method.{key}: {value} is out of range. Give 1 to {MOST_ROWS:,} rows.")
+
+
+def in_blocks(update: Callable[..., None], *arrays: netsim.Array) -> None:
+    """Apply an elementwise update in place. Long rows go a block at a time, which stays in the cache."""
+    columns = arrays[0].shape[1]
+    if columns <= _BLOCK:
+        update(*arrays)
+        return
+    for start in range(0, columns, _BLOCK):
+        update(*[array[:, start : start + _BLOCK] for array in arrays])
 
 
 def storm(estimate: netsim.Array, g: netsim.Array, previous_g: netsim.Array, beta: float) -> netsim.Array:

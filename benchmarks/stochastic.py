@@ -1,7 +1,7 @@
 """Times AdaMDOS on `array` beside loops written by hand, with no network, and prints Markdown tables.
 
 Needs w8a and MNIST under $NETSIM_DATA, and PyTorch for the CNN. The loops are handed netsim's minibatches,
-drawn beforehand, and must end at its iterates. Set-up and measurement are timed on neither side.
+drawn beforehand, and must give its iterates. Set-up and measurement are timed on neither side.
 """
 
 import argparse
@@ -25,7 +25,7 @@ from tables import print_table, verdict
 AGENTS, BATCH, STEP, ETA, BETA, DECAY, RHO = 5, 10, 1e-3, 0.9, 0.9, 0.9, 1e-3
 W = sum(np.roll(np.eye(AGENTS), shift, axis=0) for shift in (-1, 0, 1)) / 3
 
-#: Takes the plan and each draw's rows, of shape (agents, batch). Yields x at the start and after each step.
+#: Takes the plan and each draw's rows, of shape (agents, batch). Yields x after each step.
 Loop = Callable[[Plan, netsim.Array], Iterator[Any]]
 
 
@@ -55,7 +55,6 @@ def numpy_loop(loss_gradients: Any, plan: Plan, batches: netsim.Array) -> Iterat
     x = np.tile(plan.problem.x0, (AGENTS, 1))
     u = g = gradient(x, signed[batches[0]])
     s, v = W @ u, np.zeros_like(x)
-    yield x
     for batch in batches[1:]:
         v = DECAY * v + (1 - DECAY) * g**2
         new_x = x + ETA * (W @ x - STEP * s / (np.sqrt(v) + RHO) - x)
@@ -70,6 +69,7 @@ def torch_in_place(plan: Plan, batches: netsim.Array) -> Iterator[Any]:
     """netsim's own CNN, an agent at a time, with in-place and fused updates of stacked vectors."""
     import torch
 
+    # Making the objective also gives PyTorch the threads that netsim gives it.
     shards, model = plan.problem.everyone, plan.problem.objective(np.arange(1)).module()
     images, labels = torch.from_numpy(shards.features), torch.from_numpy(shards.labels).long()
     parameters, weights = list(model.parameters()), torch.from_numpy(W).float()
@@ -86,7 +86,6 @@ def torch_in_place(plan: Plan, batches: netsim.Array) -> Iterator[Any]:
     g, old_g, v, new_x, spare = (torch.zeros_like(x) for _ in range(5))
     u = gradient(x, batches[0], g).clone()
     s = weights @ u
-    yield x
     for batch in batches[1:]:
         v.mul_(DECAY).addcmul_(g, g, value=1 - DECAY)
         torch.mm(weights, x, out=new_x).addcdiv_(s, torch.sqrt(v, out=spare).add_(RHO), value=-STEP)
@@ -112,7 +111,7 @@ class Workload:
     unit: int
     #: The most that netsim may take, as a multiple of the loop's time.
     target: float
-    #: How far the two may end apart, as a share of the distance travelled.
+    #: How far the two may be apart after the warm-up, as a share of the distance travelled.
     tolerance: float
 
 
@@ -129,7 +128,7 @@ WORKLOADS = {
         timed=3000,
         unit=600,
         target=1.0,
-        tolerance=1e-6,
+        tolerance=1e-10,
     ),
     "cnn": Workload(
         "an iteration of the CNN",
@@ -140,7 +139,7 @@ WORKLOADS = {
         timed=10,
         unit=1,
         target=1.3,
-        tolerance=0.05,
+        tolerance=1e-2,
     ),
 }
 
@@ -155,41 +154,53 @@ def settings(workload: Workload) -> dict[str, Any]:
     }
 
 
-def time_netsim(workload: Workload, clock: Callable[[], float]) -> tuple[float, netsim.Array]:
-    times = []
+@dataclass
+class Stopwatch:
+    """Told of each iteration's end. Rounding errors grow, so it keeps x from the end of the warm-up."""
 
+    workload: Workload
+    clock: Callable[[], float]
+    iterations: int = 0
+
+    def lap(self, x: Any) -> None:
+        self.iterations += 1
+        if self.iterations == self.workload.warm_up:
+            self.x = np.asarray(x).copy()
+            self.began = self.clock()
+        elif self.iterations == self.workload.warm_up + self.workload.timed:
+            self.seconds = self.clock() - self.began
+
+
+def time_netsim(watch: Stopwatch) -> Stopwatch:
     class Clocked(AdaMDOS):
         async def iterate(self, agent: netsim.Agent) -> None:
             await super().iterate(agent)
-            times.append(clock())
+            watch.lap(self.x)
 
-    result = netsim.run(workload.scenario, set=settings(workload) | {"method.name": Clocked}, out=False)
-    return times[-1] - times[-1 - workload.timed], result.x
+    netsim.run(watch.workload.scenario, set=settings(watch.workload) | {"method.name": Clocked}, out=False)
+    return watch
 
 
-def time_loop(
-    workload: Workload, loop: Loop, plan: Plan, clock: Callable[[], float]
-) -> tuple[float, netsim.Array]:
-    draws = np.arange(1, workload.warm_up + workload.timed + 2)[:, None]
+def time_loop(watch: Stopwatch, loop: Loop, plan: Plan) -> Stopwatch:
+    draws = np.arange(1, watch.workload.warm_up + watch.workload.timed + 2)[:, None]
     keys = address(plan.scenario.seed, Stream.MINIBATCH, np.arange(AGENTS), draws)
     rows = (uniform(keys[:, :, None], np.arange(BATCH)) * plan.problem.rows).astype(np.intp)
-    times = []
-    for x in loop(plan, rows + plan.problem.everyone.offsets[:-1, None]):  # noqa: B007
-        times.append(clock())
-    return times[-1] - times[-1 - workload.timed], np.asarray(x)
+    for x in loop(plan, rows + plan.problem.everyone.offsets[:-1, None]):
+        watch.lap(x)
+    return watch
 
 
 def compare(workload: Workload, name: str, repeats: int, clock: Callable[[], float]) -> list[str]:
     plan = prepare(workload.scenario, {"set": settings(workload)})
     ours, theirs = [], []
     for _ in range(repeats):
-        seconds, x = time_netsim(workload, clock)
-        ours.append(seconds)
-        seconds, expected = time_loop(workload, workload.loops[name], plan, clock)
-        theirs.append(seconds)
-        apart = np.linalg.norm(x - expected) / np.linalg.norm(expected - plan.problem.x0)
+        run = time_netsim(Stopwatch(workload, clock))
+        loop = time_loop(Stopwatch(workload, clock), workload.loops[name], plan)
+        ours.append(run.seconds)
+        theirs.append(loop.seconds)
+        apart = np.linalg.norm(run.x - loop.x) / np.linalg.norm(loop.x - plan.problem.x0)
         if not apart <= workload.tolerance:
-            raise SystemExit(f"In {workload.title}, netsim and the loop ended {apart:.1e} apart.")
+            raise SystemExit(f"For {workload.title}, netsim and the loop are {apart:.1e} apart.")
     ratio = median(ours) / median(theirs)
     milliseconds = [f"{1000 * median(each) * workload.unit / workload.timed:.1f}" for each in (ours, theirs)]
     outcome = f"at most {workload.target:g}x: {verdict(ratio <= workload.target)}"

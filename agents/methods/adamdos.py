@@ -12,7 +12,7 @@ import numpy as np
 import netsim
 from netsim_agents.objectives.linear import LinearModel
 from netsim_agents.parameters import derive, require_positive
-from netsim_agents.stochastic import Adaptive, require_rows, require_share, storm
+from netsim_agents.stochastic import Adaptive, in_blocks, require_rows, require_share, storm
 
 
 @dataclass
@@ -62,20 +62,25 @@ class AdaptiveTracking(Adaptive):
 
         The arguments are the newest minibatch's gradients at `self.x` and at `self.previous`.
         """
-        assert self.rho is not None
         if self.matrix == "barzilai-borwein":
+            assert self.rho is not None
             moved = self.x - self.previous
             length = np.vecdot(moved, moved)
             curvature = np.abs(np.vecdot(moved, g - previous_g)) / np.where(length > 0, length, 1)
             return np.asarray(self.s / (curvature[:, None] + self.rho))
-        a: netsim.Array = np.square(g)
-        a *= 1 - self.decay
-        self.v *= self.decay
-        self.v += a
-        np.sqrt(self.v, a)
-        a += self.rho
-        np.divide(self.s, a, a)
-        return a
+        direction = np.empty_like(g)
+        in_blocks(self._adam, direction, g, self.v, self.s)
+        return direction
+
+    def _adam(self, out: netsim.Array, g: netsim.Array, v: netsim.Array, s: netsim.Array) -> None:
+        """V+ = decay V + (1 - decay) g^2, and out = S/(sqrt(V+) + rho)."""
+        np.square(g, out)
+        out *= 1 - self.decay
+        v *= self.decay
+        v += out
+        np.sqrt(v, out)
+        out += cast(float, self.rho)
+        np.divide(s, out, out)
 
     async def track(self, agent: netsim.Agent, u: netsim.Array) -> None:
         """S+ = W (S + U+ - U)."""
@@ -86,11 +91,15 @@ class AdaptiveTracking(Adaptive):
 
     async def move(self, agent: netsim.Agent, direction: netsim.Array) -> None:
         """X+ = X + eta (W X - a direction - X). It uses `direction` up."""
-        flow = await agent.flow(x=self.x)
-        direction *= -self.step_at(agent.iteration)
-        direction += flow
-        direction *= self.eta
-        direction += self.x
+        a = self.step_at(agent.iteration)
+
+        def update(out: netsim.Array, flow: netsim.Array, x: netsim.Array) -> None:
+            out *= -a
+            out += flow
+            out *= self.eta
+            out += x
+
+        in_blocks(update, direction, await agent.flow(x=self.x), self.x)
         self.previous, self.x = self.x, direction
 
     def conserved(self, agent: netsim.Agent) -> netsim.Array:

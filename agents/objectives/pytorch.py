@@ -7,6 +7,7 @@ estimates the running ones afresh at the point that it measures.
 
 import copy
 import math
+import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -19,6 +20,7 @@ import numpy as np
 
 from netsim import Array, Curvature, Evaluation, Objective, ScenarioError, Shards
 from netsim.objective import LabelKind
+from netsim_agents.objectives.threads import thread_count
 
 #: Rows in one pass, when there are more than a minibatch.
 _CHUNK = 100
@@ -72,6 +74,9 @@ class TorchObjective(Objective):
             if getattr(self, key) is not None:
                 self.require_count(key)
         torch = self._torch = import_torch()
+        if "OMP_NUM_THREADS" not in os.environ:
+            # Otherwise the limit on BLAS's threads may or may not catch PyTorch, by when it was first used.
+            torch.set_num_threads(thread_count())
         self._device = _find_device(torch, self.device)
         # What is not trained must be the same at every agent, so the scenario's seed has no part in it.
         self._module = copy.deepcopy(self._build(0)).to(self._device, getattr(torch, self.dtype.name))

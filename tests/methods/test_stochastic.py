@@ -156,6 +156,11 @@ def test_adamdos_and_adamdof_follow_the_paper(name, table, algorithm, parameters
     assert result.metrics["drift"].max() < 1e-14
 
 
+def test_rows_longer_than_a_block_follow_the_paper_too(monkeypatch):
+    monkeypatch.setattr("netsim_agents.stochastic._BLOCK", COLUMNS - 1)
+    assert_near(run("adamdos").x, algorithm_1(adam_like()))
+
+
 def d_psgd(a):
     X = X0
     for t in itertools.count(1):
