@@ -18,6 +18,7 @@ from netsim.sweep.report import check_figures, tally, write_report
 from netsim.sweep.schema import Table
 from netsim.sweep.store import TROUBLE, Store
 from netsim.sweep.tables import Run
+from netsim.sweep.task import without_result
 from netsim.sweep.tuning import best
 
 
@@ -61,27 +62,32 @@ def run_sweep(
         check_figures(sweep)
     store = Store(Path(out or Path("runs", sweep.name)))
 
+    # Made once, so that each keeps the key it ran under even if a file changes meanwhile.
+    trials = [_trials(sweep, cell) for cell in sweep.cells]
+    runs: list[Run] = []
     interrupted = False
     try:
         with ExitStack() as stack:
             pool = cache(
                 lambda: stack.enter_context(dask_pool(scheduler, jobs) if scheduler else local_pool(jobs))
             )
-            trials = [trial for cell in sweep.cells for trial in _trials(sweep, cell)]
-            _complete("trial", trials, store, pool, say)
-            _complete("run", _final_runs(sweep, store), store, pool, say)
+            _complete("trial", [trial for each in trials for trial in each], store, pool, say)
+            runs = _final_runs(sweep, trials, store)
+            _complete("run", runs, store, pool, say)
     except KeyboardInterrupt:
         interrupted = True
 
-    runs = _final_runs(sweep, store)
+    runs = runs or _final_runs(sweep, trials, store)
     rows = [tables.result_row(run, store) for run in runs]
     if all(row["status"] == "refused" for row in rows):
         with naming(source):
             raise ScenarioError(f"with {describe(runs[0].labels)}: {rows[0]['message']}")
-    trial_rows = [row for cell in sweep.cells for row in _trial_rows(sweep, cell, store)]
+    trial_rows = [row for each in zip(sweep.cells, trials) for row in _trial_rows(sweep, *each, store)]
     tables.write_rows(store.folder / "results.csv", rows)
     if trial_rows:
         tables.write_rows(store.folder / "tuning.csv", trial_rows)
+    else:
+        (store.folder / "tuning.csv").unlink(missing_ok=True)
     if interrupted:
         say(f"Interrupted. {tally(rows)}. Run the same command again to go on.")
         return SweepResult(store.folder, rows, trial_rows, 130)
@@ -98,23 +104,23 @@ def _trials(sweep: Sweep, cell: Cell) -> list[Run]:
     return [Run(cell.labels, seed, cell.trial(values, seed)) for values in cell.candidates if cell.tuned]
 
 
-def _winner(sweep: Sweep, cell: Cell, store: Store) -> int:
-    records = [store.load(trial.task) for trial in _trials(sweep, cell)]
+def _winner(sweep: Sweep, trials: Sequence[Run], store: Store) -> int:
+    records = [store.load(trial.task) for trial in trials]
     return best(records, sweep.settings.tuning) if records else 0
 
 
-def _final_runs(sweep: Sweep, store: Store) -> list[Run]:
-    winners = [(cell, cell.candidates[_winner(sweep, cell, store)]) for cell in sweep.cells]
+def _final_runs(sweep: Sweep, trials: Sequence[Sequence[Run]], store: Store) -> list[Run]:
+    winners = [(cell, cell.candidates[_winner(sweep, own, store)]) for cell, own in zip(sweep.cells, trials)]
     return [
         Run(cell.labels, seed, cell.run(values, seed)) for cell, values in winners for seed in sweep.seeds
     ]
 
 
-def _trial_rows(sweep: Sweep, cell: Cell, store: Store) -> list[Table]:
-    winner = _winner(sweep, cell, store)
+def _trial_rows(sweep: Sweep, cell: Cell, trials: Sequence[Run], store: Store) -> list[Table]:
+    winner = _winner(sweep, trials, store)
     return [
         cell.labels | {"tried": describe(values), "chosen": place == winner} | tables.result_row(trial, store)
-        for place, (values, trial) in enumerate(zip(cell.candidates, _trials(sweep, cell)))
+        for place, (values, trial) in enumerate(zip(cell.candidates, trials))
     ]
 
 
@@ -127,6 +133,8 @@ def _complete(
     if done := len(distinct) - len(left):
         say(f"{done} of {len(distinct)} {noun}s are already in {store.folder}.")
     for place, (task, record) in enumerate(pool()(left) if left else (), done + 1):
+        if task.is_outdated():
+            record = without_result("failed", "A file that it names changed during the sweep. Run it again.")
         store.save(task, record)
         run = distinct[task.key]
         line = f"{noun} {place}/{len(distinct)}  {describe(run.labels | {'seed': run.seed})}: "

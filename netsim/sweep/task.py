@@ -5,8 +5,8 @@ import json
 import re
 import threading
 import time
-from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from dataclasses import dataclass, replace
+from functools import cache, cached_property, lru_cache
 from pathlib import Path
 from typing import NamedTuple, Self
 
@@ -58,9 +58,13 @@ class Task:
     @cached_property
     def key(self) -> str:
         """Names the run's folder. It changes with the scenario, the files that it names and netsim."""
-        contents = [_digest(file, file.stat().st_mtime_ns) for file in files_in(self.table)]
+        contents = [_digest(file, file.stat().st_ctime_ns) for file in files_in(self.table)]
         text = json.dumps([netsim.__version__, self.table, self.multiples, contents], sort_keys=True)
         return hashlib.sha256(text.encode()).hexdigest()[:16]
+
+    def is_outdated(self) -> bool:
+        """Whether a file that it names has changed since its key was first asked for."""
+        return self.key != replace(self).key
 
     def check(self) -> None:
         """Refuse what is wrong with the scenario as written, without loading its data."""
@@ -69,8 +73,8 @@ class Task:
             raise ScenarioError(f"tune.{key}: the method has no such parameter. {suggest(key, known)}")
 
 
-@lru_cache(maxsize=1024)
-def _digest(file: Path, modified: int) -> str:
+@cache
+def _digest(file: Path, changed: int) -> str:
     try:
         with file.open("rb") as content:
             return hashlib.file_digest(content, "sha256").hexdigest()

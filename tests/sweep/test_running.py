@@ -148,3 +148,35 @@ def test_a_scheduler_that_is_gone_is_bad_input(base, tmp_path, monkeypatch):
     monkeypatch.setattr(pools, "CONNECT_SECONDS", 0.2)
     with pytest.raises(netsim.ScenarioError, match="no Dask scheduler answers"):
         run_sweep({"base": base}, tmp_path, scheduler=address)
+
+
+def test_a_data_folder_is_found_beside_the_sweep_and_an_edit_in_it_counts(tmp_path, monkeypatch):
+    for home, value in (("project", 1), ("elsewhere", 50)):
+        (tmp_path / home / "shards").mkdir(parents=True)
+        for agent in range(2):
+            (tmp_path / home / f"shards/{agent}.csv").write_text(f"a,y\n1,{value}\n1,{value}\n")
+    (source := tmp_path / "project/mine.sweep.toml").write_text(
+        'figures = [{ x = "rounds" }]\n[base]\nengine = "array"\nstop.iterations = 1\nmethod.name = "nids"\n'
+        'topology = { kind = "ring", agents = 2 }\n'
+        'problem = { objective = "least-squares", data = "shards", l2 = 1.0 }\n'
+    )
+    monkeypatch.chdir(tmp_path / "elsewhere")
+
+    def optimum():
+        return run_sweep(source, tmp_path / "out", jobs=1, progress=False).rows[0]["optimum"]
+
+    # The least of (x - y)^2/2 + x^2/2 is y^2/4.
+    assert optimum() == pytest.approx(1 / 4)
+    for shard in (tmp_path / "project/shards").iterdir():
+        shard.write_text("a,y\n1,2\n1,2\n")
+    assert optimum() == pytest.approx(1)
+
+
+def test_a_run_whose_file_changes_meanwhile_fails_and_the_others_are_kept(base, tmp_path):
+    (code := tmp_path / "mine.py").write_text(
+        TROUBLEMAKERS.replace("os._exit(3)", "open(__file__, 'a').write('#')")
+    )
+    sweep = {"base": base, "methods": ["nids", f"{code}:Dies"], "figures": ONE_FIGURE}
+    kept, outdated = run_sweep(sweep, tmp_path / "out", jobs=1, progress=False).rows
+    assert (kept["status"], outdated["status"]) == ("converged", "failed")
+    assert "changed during the sweep" in outdated["message"]
