@@ -53,6 +53,14 @@ def test_default_steps_allow_for_negative_eigenvalues(name):
     assert np.abs(solve(name, {"topology.weights": "metropolis"}).x - SOLUTION).max() < 1e-6
 
 
+@pytest.mark.parametrize("name", [name for name in EXACT if name not in NEED_PSD])
+def test_default_steps_allow_for_an_eigenvalue_near_minus_one(name):
+    # With two sides of 8, all linked across, lambda_min is -7/9. Like curvatures are the hard case.
+    across = {"edges": [[i, j] for i in range(8) for j in range(8, 16)], "weights": "metropolis"}
+    keys = {"topology": across, "problem.l2": 20.0}
+    assert solve(name, keys).summary["status"] == "converged"
+
+
 @pytest.mark.parametrize("mixer", ["fastmix", "fastmix-printed", "gossip", "chebyshev"])
 @pytest.mark.parametrize("name", [*NEED_PSD, "opapc"])
 def test_every_mixer_is_exact_under_reconcile(name, mixer):

@@ -107,6 +107,15 @@ def extra(l1):
         Z, old = Z + W @ X - WT @ old - a * (G(X) - G(old)), X
 
 
+def nids_with_a_slower_correction(l1):
+    """NIDS's recurrence, less the three quarters of (W - I) X/2 that c = 1/4 holds back."""
+    a, old = 1 / L_LOCAL, X0
+    X = old - a * G(old)
+    while True:
+        yield X
+        X, old = WT @ (2 * X - old - a * (G(X) - G(old))) - 0.75 * (WT - I) @ X, X
+
+
 def nids(l1):
     a, old = 1 / L_LOCAL, X0
     Z = old - a * G(old)
@@ -187,6 +196,7 @@ CASES = [
     ({"name": "extra"}, extra, 0),
     ({"name": "pg-extra"}, extra, 0.03),
     ({"name": "nids"}, nids, 0.03),
+    ({"name": "nids", "dual_step": 0.25}, nids_with_a_slower_correction, 0),
     ({"name": "p2d2", "dual_step": 0.7}, p2d2, 0.03),
     ({"name": "acc-dngd"}, acc_dngd, 0),
     ({"name": "apm-c", "least_rounds": 1}, apm_c, 0),

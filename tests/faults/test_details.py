@@ -1,0 +1,122 @@
+"""Corners of the link model and of `reconcile` that whole runs seldom reach."""
+
+import numpy as np
+import pytest
+from support import AVERAGING, run, scenario
+
+from netsim.api import prepare
+from netsim.network.links import Links
+from netsim.network.outages import GONE
+from netsim.network.tally import HEADER_BYTES, Tally
+from netsim.rounds.letter import layout_named
+from netsim.rounds.reconcile import Reconcile
+from netsim.units import MILLISECOND
+
+SLOTS = {"deadline": "1h"}
+#: A message takes 1 ms at this rate.
+RATE = "100kB/s"
+
+
+def delays(network, times, agents=2, **tables):
+    """In milliseconds, as `times` are. A row for each message and a column for each link; NaN if lost."""
+    setup = prepare(scenario(agents, kind="complete", network=network, **(AVERAGING | tables)), {}).setup
+    links = Links(setup, slice(0, len(setup.source)), Tally(), {})
+    found = np.array([links.send(time * MILLISECOND, 1, 100 - HEADER_BYTES) for time in times])
+    return np.where(found == GONE, np.nan, found / MILLISECOND)
+
+
+def test_bursty_links_lose_their_share_from_the_first_message():
+    first = delays({"loss": "30%", "burst": 50}, [0], agents=40, sync=SLOTS)
+    assert np.isnan(first).mean() == pytest.approx(0.3, abs=0.04)
+
+
+def test_loss_too_heavy_for_its_burst_length_keeps_its_rate():
+    found = delays({"loss": "90%", "burst": 2}, range(200), agents=8, sync=SLOTS)
+    assert np.isnan(found).mean() == pytest.approx(0.9, abs=0.02)
+
+
+def test_a_delay_drawn_below_zero_is_zero():
+    found = delays({"latency": "1ms", "jitter": "2ms", "distribution": "uniform"}, range(100), agents=8)
+    assert (found == 0).mean() == pytest.approx(0.25, abs=0.03)
+
+
+def test_a_message_that_a_full_queue_drops_waits_for_its_retry():
+    found = delays({"bandwidth": RATE, "queue": 1}, [0, 0, 0], sync={"retry": "10ms"})
+    assert found[:2, 0].tolist() == [1, 2]
+    assert 10 <= found[2, 0] <= 11
+
+
+def test_attempts_are_no_closer_together_than_the_bandwidth_allows():
+    found = delays({"bandwidth": RATE, "loss": "50%"}, range(0, 10**4, 100), agents=8, sync={"retry": "1us"})
+    # The number of attempts is geometric.
+    assert found.mean() == pytest.approx(2, abs=0.08)
+
+
+def test_a_new_rate_starts_with_an_empty_queue():
+    faster = {"network": {"bandwidth": RATE}, "at": "5ms"}
+    assert delays({"bandwidth": "1kB/s"}, [0, 10], events=[faster])[:, 0].tolist() == [100, 1]
+
+
+def test_a_message_that_one_outage_delays_meets_the_next():
+    cut = {"down": "all", "at": "0ms", "until": "15ms"}
+    held = {"hold": "all", "at": "25ms", "until": "70ms"}
+    # The second attempt leaves at 20 ms and is due at 30, whichever event is listed first.
+    for events in ([cut, held], [held, cut]):
+        assert delays({"latency": "10ms"}, [0], events=events)[0, 0] == 70
+
+
+class Path:
+    """Three agents in a row, who average one number each."""
+
+    NEIGHBOURS = ((1,), (0, 2), (1,))
+    VALUES = (1.0, 10.0, 100.0)
+
+    def __init__(self):
+        self.x, self.key = list(self.VALUES), 0
+        self.ends = [self._ledger(agent, 0) for agent in range(3)]
+
+    def _ledger(self, agent, generation):
+        places = [self.NEIGHBOURS[peer].index(agent) for peer in self.NEIGHBOURS[agent]]
+        return Reconcile(layout_named("f8 x:1"), [0.25] * len(places), places, generation, keeps_flows=True)
+
+    def lose_state(self, agent):
+        self.x[agent], self.ends[agent] = self.VALUES[agent], self._ledger(agent, 1)
+
+    def mix(self, rounds):
+        for _ in range(rounds):
+            self.key += 1
+            sent = [
+                (self.key, 0, np.float64(x).tobytes(), "f8 x:1", end.marks(), None)
+                for x, end in zip(self.x, self.ends)
+            ]
+            self.x = [
+                end.combine(1, self.key, mine[2], [sent[peer] for peer in peers], ()).item()
+                for end, mine, peers in zip(self.ends, sent, self.NEIGHBOURS)
+            ]
+
+
+def test_two_neighbours_that_lose_their_state_at_once_are_both_repaid():
+    (path := Path()).mix(3)
+    path.lose_state(0)
+    path.lose_state(2)
+    path.mix(100)
+    assert path.x == pytest.approx([37] * 3)
+
+
+def test_a_link_that_one_end_gave_up_comes_back_with_the_average_intact():
+    (path := Path()).mix(3)
+    path.ends[0].give_up(0)
+    path.mix(100)
+    assert path.x == pytest.approx([37] * 3)
+
+
+def test_a_flow_is_taken_back_when_its_link_dies_one_way_after_the_other():
+    dying = [
+        {"down": [link], "one_way": True, "at_iteration": iteration}
+        for iteration, link in ((1, [0, 1]), (2, [1, 0]))
+    ]
+    whole, cut = (
+        run(scenario(4, 200, **AVERAGING, sync={"deadline": "1ms"}, events=events)).x
+        for events in ([], dying)
+    )
+    np.testing.assert_allclose(cut, whole, atol=1e-10)
