@@ -29,7 +29,7 @@ class StaleBarrier(RoundInbox):
         super().__init__(links, wake)
         self._pays_late = pays_late
         self._recent: deque[tuple[int, Collection[int]]] = deque(maxlen=staleness + 1)
-        self._open: list[_Round] = []
+        self._unsettled: list[_Round] = []
         self._newest: dict[tuple[Channel, int], int] = {}
         self._gate = -1
 
@@ -49,21 +49,21 @@ class StaleBarrier(RoundInbox):
         return self._lacking(box, self._recent[0][1]) if box and self.waiting >= 0 else []
 
     def held(self) -> int:
-        taken = sum(self.links - len(open_.absent) - len(open_.unused) for open_ in self._open)
+        taken = sum(self.links - len(open_.absent) - len(open_.unused) for open_ in self._unsettled)
         return super().held() - taken
 
     def finish(self, channel: Channel, own: int, mine: bytes, now: int) -> tuple[Array, int]:
         """End the round: its mixed value, and how many letters that took."""
         key, absent = self.waiting, self.absent
         self.closed, self.waiting = key, -1
-        self._open.append(
+        self._unsettled.append(
             _Round(key, channel, mine, absent, [k for k in range(self.links) if k not in absent])
         )
         letters: list[Any] = [None] * self.links
         weights: list[float] = []
         payloads: list[bytes] = []
         taken = 0
-        for past in self._open:
+        for past in self._unsettled:
             if past.channel is not channel:
                 continue
             box = self.boxes[past.key]
@@ -83,10 +83,10 @@ class StaleBarrier(RoundInbox):
             else:
                 taken -= len(arrived)
                 self.rejected += len(arrived)
-        for past in self._open:
+        for past in self._unsettled:
             if not past.unused:
                 del self.boxes[past.key]
-        self._open = [past for past in self._open if past.unused]
+        self._unsettled = [past for past in self._unsettled if past.unused]
         mixed = channel.combine(own, key, mine, letters, absent)
         if payloads:
             mixed += channel.layout.combine(np.array([weights], channel.layout.dtype), payloads)
