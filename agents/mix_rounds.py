@@ -27,8 +27,9 @@ class Choice(NamedTuple):
 
 def _spans(constants: netsim.Constants, name: MixerName) -> Iterator[Span]:
     """Where K = 1, 2, ... rounds leave the spectrum, in the mean over lost messages."""
-    # A link counts in a round only if both its messages arrive.
-    broken = 1 - (1 - constants.missing) ** 2
+    # A link counts in a round only if it is there and both its messages arrive.
+    heard = 1 - constants.missing
+    broken = 1 - heard * min(1.0, heard / (1 - constants.absent))
     stays_broken = max(broken, 1 - 1 / constants.burst)
     # A flow that comes n rounds late overshoots, and the swing decays as exp(-0.318 t/n) at worst.
     ringing = math.exp(-0.318 / constants.staleness) if constants.staleness else 0.0

@@ -34,14 +34,17 @@ class Mixer:
     low: float
     high: float
     shift: float = 0.0
+    #: The momentum is tuned as if no eigenvalue were larger in size than this.
+    reach: float = 1.0
 
     def weights(self) -> Iterator[Weights]:
         """The weights of every round, without end: no mixer's depend on K."""
         if self.name == "gossip":
             return repeat((0.0, 1.0))
+        low, high = (max(-self.reach, min(end, self.reach)) for end in (self.low, self.high))
         if self.name == "chebyshev":
-            return _chebyshev_weights(self.low, self.high)
-        root = math.sqrt(1 - max(self.high, -self.low) ** 2)
+            return _chebyshev_weights(low, high)
+        root = math.sqrt(1 - max(high, -low) ** 2)
         momentum = (1 - root if self.name == "fastmix" else 1) / (1 + root)
         return repeat((momentum, 1 + momentum))
 
@@ -97,7 +100,9 @@ def mixer_for(constants: netsim.Constants, name: MixerName, rounds: int, shift: 
     if name == "chebyshev":
         # A missing message leaves a flow pending, and on the tight interval those grow at any K.
         low -= max(high, 0.0) * min(1.0, 4 * constants.missing)
-    return Mixer(name, rounds, low, high, shift)
+    # A changing graph stirs up disagreement, and a momentum over 1 - 2 absent may not damp that at any K.
+    momentum = max(0.0, 1 - 2 * constants.absent)
+    return Mixer(name, rounds, low, high, shift, reach=2 * math.sqrt(momentum) / (1 + momentum))
 
 
 def settle_mixer(

@@ -32,6 +32,7 @@ class Constants:
     #: On a directed graph, the least (1 - |z|)^2/|Im z| over W's eigenvalues z.
     one_way_margin: float = math.inf
     missing: float = 0.0  # the expected share of a round's messages that are not used
+    absent: float = 0.0  # the share of links that a changing graph leaves out; `missing` includes it
     burst: float = 1.0  # the mean run of consecutive missing messages on a link
     row_slopes: int = 0  # how many numbers stand for one row's gradient in a linear model; else 0
     staleness: int = 0  # how many rounds old a value may be when it is used

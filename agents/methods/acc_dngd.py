@@ -22,7 +22,10 @@ class AccDNGD(Accelerated):
 
     def default_step(self, constants: netsim.Constants) -> tuple[float, str]:
         share = min((1 + constants.lambda_min) ** 3 / 8, (1 - constants.lambda2) / 2)
-        return share / constants.L_local, "min((1 + lambda_min)^3/8, (1 - lambda2)/2)/L_local"
+        rule = "min((1 + lambda_min)^3/8, (1 - lambda2)/2)/L_local"
+        if constants.absent:
+            rule += ", times the square of the share of links in use"
+        return share * (1 - constants.absent) ** 2 / constants.L_local, rule
 
     async def start(self, agent: netsim.Agent) -> None:
         self.x = self.v = self.y = agent.x0

@@ -37,7 +37,8 @@ class APMC(LocallyAccelerated):
         require_positive("penalty", self.penalty)
         self.mixer, notes = settle_mixer(self.mixer, constants)
         if self.growth is None:
-            ideal = rounds_to_shrink(replace(constants, missing=0.0, staleness=0), "fastmix", 1e-6)
+            perfect = replace(constants, missing=0.0, absent=0.0, staleness=0)
+            ideal = rounds_to_shrink(perfect, "fastmix", 1e-6)
             self.growth = rounds_to_shrink(constants, self.mixer, 1e-6) / ideal / 3
         require_positive("growth", self.growth)
         notes += super().configure(constants)

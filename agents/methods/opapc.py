@@ -39,8 +39,11 @@ class OPAPC(LocallyAccelerated):
             notes.append(f"mix_rounds = {self.mix_rounds}, so that late flows settle within an iteration.")
         elif self.mix_rounds == "auto":
             condition = (1 - constants.lambda_min) / (1 - constants.lambda2)
-            self.mix_rounds = max(1, math.floor(math.sqrt(condition)))
-            notes.append(f"mix_rounds = {self.mix_rounds}, the root of the condition number of I - W.")
+            self.mix_rounds = max(1, math.floor(math.sqrt(condition) / (1 - constants.absent)))
+            notes.append(
+                f"mix_rounds = {self.mix_rounds}, the root of the condition number of I - W"
+                f"{', over the share of links in use' if constants.absent else ''}."
+            )
         require_rounds(self.mix_rounds)
         return notes
 

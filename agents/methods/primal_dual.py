@@ -22,12 +22,12 @@ class PrimalDual(Stepped):
     conserves: ClassVar[str] = "the sum of the corrections"
 
     dual_step: float | None = None
-    """c, the pace of the correction: above 0 and at most 1. Default 1, or 1/(1 + staleness)."""
+    """c, the pace of the correction: above 0 and at most 1. Default 1, or less if flows are stale or rare."""
 
     def configure(self, constants: netsim.Constants) -> list[str]:
         if self.dual_step is None:
             # A correction that runs faster than its flows arrive makes the agents swing ever wider.
-            self.dual_step = 1 / (1 + constants.staleness)
+            self.dual_step = min(1.0, 2 * (1 - constants.absent)) / (1 + constants.staleness)
         if not 0 < self.dual_step <= 1:
             raise netsim.ScenarioError(f"method.dual_step: {self.dual_step} must be above 0 and at most 1.")
         return super().configure(constants)

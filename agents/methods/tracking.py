@@ -13,6 +13,18 @@ class Tracking(Stepped):
 
     conserves: ClassVar[str] = "the tracked gradient"
 
+    def fixed_graph_step(self, constants: netsim.Constants) -> tuple[float, str]:
+        """The default step while the graph does not change, and its formula."""
+        raise NotImplementedError
+
+    def default_step(self, constants: netsim.Constants) -> tuple[float, str]:
+        fixed, absent = self.fixed_graph_step(constants), constants.absent
+        if not absent:
+            return fixed
+        # Graphs that take turns can keep a slow swing going. On rings, twice this step is about the limit.
+        step = (1 - constants.lambda2) * (1 - absent) / (absent * constants.L_local)
+        return min(fixed, (step, f"(1 - lambda2)(1 - e)/(e L_local), with e = {absent:.2g} of links absent"))
+
     async def start(self, agent: netsim.Agent) -> None:
         self.x = agent.x0
         self.s = self.g = agent.gradient(self.x)
@@ -32,7 +44,7 @@ class DIGing(Tracking):
 
     name: ClassVar[str] = "diging"
 
-    def default_step(self, constants: netsim.Constants) -> tuple[float, str]:
+    def fixed_graph_step(self, constants: netsim.Constants) -> tuple[float, str]:
         return (1 + constants.lambda_min) ** 2 / (4 * constants.L_local), "(1 + lambda_min)^2/(4 L_local)"
 
     async def iterate(self, agent: netsim.Agent) -> None:
@@ -53,7 +65,7 @@ class ATCTracking(Tracking):
 
     name: ClassVar[str] = "atc-tracking"
 
-    def default_step(self, constants: netsim.Constants) -> tuple[float, str]:
+    def fixed_graph_step(self, constants: netsim.Constants) -> tuple[float, str]:
         lowest = constants.lambda_min
         share = 0.5 if lowest >= 0 else min(0.5, (1 + lowest) ** 2 / (4 * lowest**2))
         return share / constants.L_local, f"{share:.3g}/L_local"

@@ -40,7 +40,7 @@ def find_local(*names: str) -> Path | None:
     """The first of these files under $NETSIM_DATA or, failing that, in the cache."""
     found: dict[str, Path] = {}
     if root := os.environ.get("NETSIM_DATA"):
-        for folder, folders, files in os.walk(Path(root).expanduser(), followlinks=True):
+        for folder, folders, files in os.walk(os.path.expanduser(root), followlinks=True):
             folders.sort()
             found = {name: Path(folder, name) for name in names if name in files} | found
             if names[0] in found:

@@ -48,10 +48,9 @@ def make_setup(
         (each for each, lasts in zip(estimates, lasting) if each[0] < (1 if lasts else 0.5)),
         default=(0.0, 1.0),
     )
-    for rewiring in timeline.rewirings:
-        missing = 1 - (1 - missing) * (
-            rewiring.share if rewiring.graphs is None else float(rewiring.graphs.mean())
-        )
+    shares = [each.share if each.graphs is None else float(each.graphs.mean()) for each in timeline.rewirings]
+    # A spell with no links at all is an outage too.
+    absent = 1.0 - math.prod(filter(None, shares))
     constants = Constants(
         agents=graph.agents,
         dimension=problem.dimension,
@@ -67,7 +66,8 @@ def make_setup(
         ),
         mean_degree=len(graph.source) / graph.agents,
         one_way_margin=one_way_margin(graph),
-        missing=missing,
+        missing=missing + absent * (1 - missing),
+        absent=absent,
         burst=burst,
         row_slopes=problem.row_slopes,
         staleness=staleness,

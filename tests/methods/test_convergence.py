@@ -113,3 +113,24 @@ def test_apm_c_is_stable_while_its_k_is_still_small():
     keys = {"topology.agents": 24, "problem.l2": 1e-5, "method.mu": 1e-5, "stop.iterations": 300}
     assert solve("apm-c", keys).summary["status"] == "finished"
     assert solve("apm-c", keys | {"method.least_rounds": 1}).summary["status"] == "diverged"
+
+
+def in_turn(agents, graphs):
+    links = [[i, (i + 1) % agents] for i in range(agents)]
+    return {"graphs": [links[k::graphs] for k in range(graphs)]}
+
+
+@pytest.mark.parametrize(
+    ("name", "agents", "event"),
+    [
+        ("diging", 16, in_turn(16, 2)),
+        ("atc-tracking", 16, in_turn(16, 2)),
+        ("acc-dngd", 16, in_turn(16, 4)),
+        ("opapc", 6, in_turn(6, 6)),
+        ("mudag", 48, {"link_share": 0.5}),
+        ("nids", 12, {"link_share": 0.08}),
+    ],
+)
+def test_defaults_allow_for_a_changing_graph(name, agents, event):
+    result = solve(name, {"topology.agents": agents, "events": [event], "stop.distance": 1e-3})
+    assert np.abs(result.x - SOLUTION).max() < 1e-2
