@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import product
 from typing import ClassVar, Literal
 
 import netsim
@@ -18,7 +19,7 @@ SCHEDULES: dict[str, Callable[[float], float]] = {
 }
 MOST_ROWS = 1_000_000
 #: The columns that `in_blocks` takes at a time.
-_BLOCK = 2**14
+_BLOCK = 2**16
 
 
 def require_share(key: str, value: float, but: Literal[0, 1]) -> None:
@@ -36,17 +37,16 @@ def require_rows(key: str, value: int) -> None:
 
 def in_blocks(update: Callable[..., None], *arrays: netsim.Array) -> None:
     """Apply an elementwise update in place. Long rows go a block at a time, which stays in the cache."""
-    columns = arrays[0].shape[1]
+    rows, columns = arrays[0].shape
     if columns <= _BLOCK:
         update(*arrays)
         return
-    for start in range(0, columns, _BLOCK):
-        update(*[array[:, start : start + _BLOCK] for array in arrays])
+    for row, start in product(range(rows), range(0, columns, _BLOCK)):
+        update(*[array[row, start : start + _BLOCK] for array in arrays])
 
 
 def storm(estimate: netsim.Array, g: netsim.Array, previous_g: netsim.Array, beta: float) -> netsim.Array:
     """g + (1 - beta) (estimate - previous_g), for gradients of one minibatch at two points."""
-    # In place: for a neural network, every temporary array costs as much as its arithmetic.
     result = estimate - previous_g
     result *= 1 - beta
     result += g

@@ -3,6 +3,8 @@
 The arrays can hold millions of numbers, so they are updated in place where the algebra allows.
 """
 
+from __future__ import annotations
+
 import math
 from dataclasses import dataclass
 from typing import ClassVar, Literal, cast
@@ -82,12 +84,21 @@ class AdaptiveTracking(Adaptive):
         out += cast(float, self.rho)
         np.divide(s, out, out)
 
-    async def track(self, agent: netsim.Agent, u: netsim.Array) -> None:
-        """S+ = W (S + U+ - U)."""
-        self.s += u
-        self.s -= self.u
-        self.u = u
-        self.s = await agent.mix(s=self.s)
+    def renew(
+        self,
+        s: netsim.Array,
+        u: netsim.Array,
+        g: netsim.Array,
+        previous_g: netsim.Array,
+        correction: netsim.Array | None = None,
+    ) -> None:
+        """Turn U into U+, and S into S + U+ - U."""
+        new_u = storm(u, g, previous_g, self.beta)
+        if correction is not None:
+            new_u += self.beta * correction
+        s += new_u
+        s -= u
+        u[...] = new_u
 
     async def move(self, agent: netsim.Agent, direction: netsim.Array) -> None:
         """X+ = X + eta (W X - a direction - X). It uses `direction` up."""
@@ -122,14 +133,15 @@ class AdaMDOS(AdaptiveTracking):
     async def start(self, agent: netsim.Agent) -> None:
         await super().start(agent)
         g = agent.gradient(self.x, agent.sample(self.batch))
-        await self.track(agent, g)
+        self.u, self.s = g.copy(), await agent.mix(s=g)
         self.direction = self.precondition(g, g)
 
     async def iterate(self, agent: netsim.Agent) -> None:
         await self.move(agent, self.direction)
         batch = agent.sample(self.batch)
         g, previous_g = agent.gradient(self.x, batch), agent.gradient(self.previous, batch)
-        await self.track(agent, storm(self.u, g, previous_g, self.beta))
+        in_blocks(self.renew, self.s, self.u, g, previous_g)
+        self.s = await agent.mix(s=self.s)
         self.direction = self.precondition(g, previous_g)
 
 
@@ -185,7 +197,8 @@ class AdaMDOF(AdaptiveTracking):
         g, previous_g, correction = (
             self._draw_groups(agent, self.group) if self.group else self._draw_rows(agent)
         )
-        await self.track(agent, storm(self.u, g, previous_g, self.beta) + self.beta * correction)
+        in_blocks(self.renew, self.s, self.u, g, previous_g, correction)
+        self.s = await agent.mix(s=self.s)
         await self.move(agent, self.precondition(g, previous_g))
 
     def _draw_rows(self, agent: netsim.Agent) -> tuple[netsim.Array, ...]:
