@@ -25,20 +25,21 @@ class LetterCount:
     def __init__(self, senders: list[int]) -> None:
         """`senders` has each link's source."""
         self._senders = senders
-        self._newest: dict[int, int] = {}
         self.all = 0
         #: Those whose outcome is the receiver's to count: not duplicates, damaged copies or empty ones.
         self.undecided = 0
 
     def add(self, records: list[Any]) -> None:
+        """`records` is one frame."""
+        counts = {}
         for record in records:
             if record[0] == LETTER:
                 _, letter, first, delays = record
                 self.all += (count := len(delays) - delays.count(GONE))
-                # A letter's copies follow it, under the same key.
-                if letter[2] is not None and letter[0] != self._newest.get(self._senders[first]):
-                    self._newest[self._senders[first]] = letter[0]
-                    self.undecided += count
+                if letter[2] is not None:
+                    # A letter follows its copies, in the same frame and under the same key.
+                    counts[self._senders[first], letter[0]] = count
+        self.undecided += sum(counts.values())
 
 
 class Ledger(NamedTuple):

@@ -111,6 +111,8 @@ class RemoteSession(Session):
         self._last: dict[int, Snapshot] = {}
         #: The agents that the scenario has taken down or away: their standing, and since which iteration.
         self._scripted: dict[int, tuple[Standing, int]] = {}
+        #: The last iterates of agents that were gone for good when their process died.
+        self._final: dict[int, bytes] = {}
         self._newest_iteration = self._restarts = self._absences = 0
         #: Each incarnation's own count of its trouble with connections.
         self._figures: dict[int, dict[str, int]] = {}
@@ -147,7 +149,7 @@ class RemoteSession(Session):
         self._observer.extras["transport"] = dict(figures) | more
         if self._observer.status != "failed":
             self._observer.warnings += [
-                f"Worker {self.describe(worker)} was away at the end. Its last iterates are reported."
+                f"Worker {Session.describe(self, worker)} was away at the end. Its last iterates count."
                 for worker in sorted(self._away)
             ]
         if figures["malformed_frames"]:
@@ -228,7 +230,8 @@ class RemoteSession(Session):
         self._send_job(worker)
         self._outlets[worker].send("timeline", self._plan.events.timeline)
         for agent in self.agents_of(worker):
-            self._scripted.pop(agent, None)
+            if self._scripted.pop(agent, (Standing.UP, 0))[0] >= Standing.GONE:
+                self._final[agent] = self._last[agent].x
         down = {agent: (Standing.DOWN, 0) for each in self._away for agent in self.agents_of(each)}
         for agent, (standing, iteration) in (down | self._scripted).items():
             self._announce(agent, standing, iteration, only=worker)
@@ -270,7 +273,10 @@ class RemoteSession(Session):
         )
 
     def _remember(self, reported: list[Any]) -> Snapshot:
-        snapshot = self._last[reported[0]] = self._books.carry_forward(Snapshot._make(reported))
+        snapshot = self._books.carry_forward(Snapshot._make(reported))
+        if snapshot.agent in self._final:
+            snapshot = snapshot._replace(x=self._final[snapshot.agent])
+        self._last[snapshot.agent] = snapshot
         self._newest_iteration = max(self._newest_iteration, snapshot.iteration)
         return snapshot
 
@@ -278,6 +284,8 @@ class RemoteSession(Session):
         self._tell("snapshot", self._remember(reported))
 
     def _on_standing(self, agent: int, standing: int, reported: list[Any] | None) -> None:
+        if standing == Standing.UP:
+            self._final.pop(agent, None)
         snapshot = self._remember(reported) if reported else None
         self._scripted.pop(agent, None)
         if snapshot:
@@ -296,7 +304,9 @@ class RemoteSession(Session):
         self._books.ledgers[self._links[worker].stream.theirs] = Ledger(*ledger)
 
     def _on_settled(self, worker: int, dead: int, posted: int, received: int) -> None:
-        self._books.settle(self._links[worker].stream.theirs, self.bounds[worker], dead, posted, received)
+        # The differences travel in an agent's snapshots, and one that is down may send no more.
+        agent = min(self.agents_of(worker), key=self._scripted.__contains__)
+        self._books.settle(self._links[worker].stream.theirs, agent, dead, posted, received)
 
     def _on_closed(self, worker: int, closing: dict[str, Any]) -> None:
         super()._on_closed(worker, closing)

@@ -1,9 +1,13 @@
 from dataclasses import asdict
 
+import numpy as np
+from cluster_support import WITH_DEADLINE
+
+from netsim.api import prepare
 from netsim.cluster.books import Books, Ledger, LetterCount
+from netsim.engines.host import Host
 from netsim.engines.reports import Snapshot
-from netsim.network.outages import GONE
-from netsim.network.tally import Tally
+from netsim.network.tally import OUTCOMES, Tally
 
 A, B = 101, 102
 
@@ -41,8 +45,20 @@ def test_two_dead_neighbours_are_settled_once_from_their_ledgers():
 
 
 def test_copies_and_empty_letters_already_have_an_outcome():
-    count = LetterCount([0, 0, 0])
-    letter, empty = (7, 0, b"x", "", None, None), (7, 0, None, "", None, None)
-    count.add([("letter", empty, 2, [5]), ("letter", letter, 0, [5, 5, GONE]), ("letter", letter, 1, [5])])
-    count.add([("news", 1, 0, 0, 0), ("letter", (8, *letter[1:]), 0, [GONE, 5, GONE])])
-    assert (count.all, count.undecided) == (5, 3)
+    """On the letters of a real agent, whose tally says how many are left for the receivers to judge."""
+    faults = {"topology.kind": "complete", "network.duplicate": "30%", "network.corrupt": "30%"}
+    plan, frame = prepare(WITH_DEADLINE, {"set": faults}), []
+    host = Host(plan.setup, lambda: 0, lambda *report: None)
+    host.post = lambda sender, *details: frame.append(("letter", *details))
+    host.populate([(0, plan.problem.objective(np.array([0])), np.zeros(5), None)], plan.make_method)
+    host.close()
+    node, count = host.lives[0].node, LetterCount(plan.setup.source.tolist())
+    node.unreachable.add(1)
+    for _ in range(20):
+        node.mix(x=np.ones((1, 5))).send(None)
+        count.add(frame)
+        frame.clear()
+    tally = node.tally
+    assert min(tally.duplicates, tally.corrupted, tally.discarded) > 0
+    assert count.all == tally.sent - tally.lost
+    assert count.undecided == tally.sent - sum(getattr(tally, outcome) for outcome in OUTCOMES)

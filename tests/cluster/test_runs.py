@@ -134,7 +134,7 @@ def test_own_code_matches_discrete_whatever_the_clocks_and_the_order_of_starts(r
 
 
 def test_a_killed_worker_is_taken_back_under_a_deadline(run):
-    run.prepare(3, WITH_DEADLINE, {"network": {"duplicate": "20%"}})
+    run.prepare(3, WITH_DEADLINE, {"network": {"duplicate": "20%", "corrupt": "10%"}})
     coordinator, workers = run.coordinator(), [run.worker(number) for number in range(3)]
     run.wait_for_rows(3)
     workers[1].kill()
@@ -144,6 +144,24 @@ def test_a_killed_worker_is_taken_back_under_a_deadline(run):
     assert_taken_back(run.out, restarts=1)
     metrics = read_run(run.out).metrics
     assert all((np.diff(metrics[column]) >= 0).all() for column in ("messages", "bytes", "gradients"))
+
+
+def test_an_agent_that_has_left_keeps_its_last_iterate_when_its_worker_is_restarted(run):
+    leaves = {"events": [{"at_iteration": 5, "leave": [5]}], "problem": {"x0": 7.0}}
+    run.prepare(2, WITH_DEADLINE, leaves, {"stop": {"iterations": 10**6}})
+    coordinator, workers = run.coordinator(), [run.worker(0), run.worker(1)]
+    run.wait_for_rows(4)
+    workers[1].kill()
+    workers[1] = run.worker(1)
+    assert "listening" in workers[1].stdout.readline()
+    assert "has its data" in workers[1].stdout.readline()
+    run.wait_for_rows(10)
+    coordinator.terminate()
+    for process in (coordinator, *workers):
+        ended(process, 130)
+    summary, x = results_in(run.out)
+    assert summary["transport"]["restarts"] == 1
+    assert (x[5] != 7).all()
 
 
 def test_without_a_deadline_a_restart_fails_the_run_and_keeps_the_metrics(run):
