@@ -1,6 +1,7 @@
 """msgpack for the plain data that crosses a socket or is saved: arrays and a fixed list of records."""
 
 import dataclasses
+from functools import partial
 from typing import Any
 
 import msgpack
@@ -12,6 +13,8 @@ from netsim.objective import Shards
 from netsim.setup import ComputeCost, Setup
 
 _ARRAY, _SPARSE, _RECORD = range(3)
+#: Each array or record within another takes C stack, which would run out before Python's recursion limit.
+_DEEPEST = 8
 _RECORDS: dict[str, Any] = {
     kind.__name__: kind
     for kind in (Constants, ComputeCost, Setup, Shards, *vars(timeline).values())
@@ -32,8 +35,10 @@ def _encode(value: Any) -> Any:
     raise TypeError(f"a {type(value).__name__} is neither an array of numbers nor a plain value")
 
 
-def _decode(code: int, data: bytes) -> Any:
-    parts = unpack(data)
+def _decode(depth: int, code: int, data: bytes) -> Any:
+    if depth > _DEEPEST:
+        raise ValueError(f"records are nested more than {_DEEPEST} deep")
+    parts = unpack(data, depth)
     if code == _ARRAY:
         dtype, shape, raw = parts
         return np.frombuffer(raw, dtype).reshape(shape).copy()
@@ -48,8 +53,8 @@ def pack(value: Any) -> bytes:
     return bytes(msgpack.packb(value, default=_encode))
 
 
-def unpack(data: bytes) -> Any:
-    return msgpack.unpackb(data, ext_hook=_decode, strict_map_key=False)
+def unpack(data: bytes, depth: int = 0) -> Any:
+    return msgpack.unpackb(data, ext_hook=partial(_decode, depth + 1), strict_map_key=False)
 
 
 def packer() -> Any:

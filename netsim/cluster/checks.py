@@ -4,7 +4,6 @@ from collections.abc import Callable, Mapping
 from functools import lru_cache, partial
 from typing import Any
 
-import msgpack
 import numpy as np
 
 from netsim import codec
@@ -29,7 +28,6 @@ TIME = range(-NEVER, 2 * NEVER)
 STANDING = range(len(Standing))
 COUNTS = (COUNT,) * len(COUNTERS)
 ENDPOINT = (COUNT, str, range(2**16))
-_DEEPEST_RECORD = 8
 
 
 def fits(value: Any, shape: Any) -> bool:
@@ -49,22 +47,10 @@ def fits(value: Any, shape: Any) -> bool:
     return type(value) is shape if isinstance(shape, type) else bool(shape(value))
 
 
-def _refuse_depth(depth: int, code: int, data: bytes) -> None:
-    if depth > _DEEPEST_RECORD:
-        raise Malformed
-    msgpack.unpackb(data, ext_hook=partial(_refuse_depth, depth + 1), strict_map_key=False)
-
-
-def _extension(code: int, data: bytes) -> Any:
-    # Records within records take C stack, which would run out before Python's recursion limit.
-    _refuse_depth(1, code, data)
-    return codec.unpack(msgpack.packb(msgpack.ExtType(code, data)))
-
-
 def decode(frame: bytes, shapes: Shapes) -> list[Any]:
     """`shapes` has the shape of each kind of record's details."""
     try:
-        records = msgpack.unpackb(frame, ext_hook=_extension, strict_map_key=False)
+        records = codec.unpack(frame)
         if type(records) is list and all(type(r) is list and fits(r[1:], shapes[r[0]]) for r in records):
             return records
     except Exception as error:
