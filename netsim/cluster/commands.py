@@ -3,6 +3,7 @@
 import os
 import signal
 import socket
+from os.path import expanduser
 from pathlib import Path
 from typing import Annotated
 
@@ -39,11 +40,12 @@ def compose(
 
         from netsim.cluster.compose import UP, write_project
 
-        count = write_project(scenario, out.expanduser(), workers, image, overrides(assignments))
+        out = Path(expanduser(out))
+        count = write_project(scenario, out, workers, image, overrides(assignments))
     typer.echo(
         f"Wrote {out / 'compose.yaml'}: a coordinator and {count} worker{'s' * (count > 1)}. To run it:"
     )
-    typer.echo(f"  cd {shlex.quote(str(out.expanduser().absolute()))} && {UP}")
+    typer.echo(f"  cd {shlex.quote(str(out.absolute()))} && {UP}")
 
 
 @app.command()
@@ -55,7 +57,7 @@ def keys(
     with guarded():
         from netsim.cluster.keys import write_keys
 
-        write_keys(folder.expanduser(), workers)
+        write_keys(Path(expanduser(folder)), workers)
     typer.echo(f"Wrote coordinator.key and worker-0.key to worker-{workers - 1}.key in {folder}.")
 
 
@@ -82,7 +84,7 @@ def coordinator(
         from netsim.cluster.session import Gathering
         from netsim.engines.zmq.launcher import elsewhere
 
-        changes, own = overrides(assignments), read_key(key.expanduser(), coordinator=True)
+        changes, own = overrides(assignments), read_key(Path(expanduser(key)), coordinator=True)
         here = parse_address(address, "--address", COORDINATOR_PORT) if address else None
         gathering = Gathering(own, here or Address(socket.gethostname(), COORDINATOR_PORT), wait)
         typer.echo(f"Coordinator: listening at {gathering.address}, for {own.workers} workers.", err=True)
@@ -124,5 +126,5 @@ def worker(
         there = parse_address(coordinator, "the coordinator's address", COORDINATOR_PORT)
         here = Address(there.host if there.is_loopback else socket.gethostname(), 0)
         here = parse_address(address, "--address", 0) if address else here
-        process = RemoteWorker(read_key(key.expanduser(), coordinator=False), there, here, wait)
+        process = RemoteWorker(read_key(Path(expanduser(key)), coordinator=False), there, here, wait)
     process.serve()

@@ -2,7 +2,7 @@
 
 import json
 import os
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 import zmq
@@ -19,7 +19,7 @@ _MOST_BYTES = 2**20
 @dataclass
 class Key:
     member: int
-    secret: str
+    secret: str = field(repr=False)
     #: The workers' in order, and last the coordinator's.
     public: list[str]
 

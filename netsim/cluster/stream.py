@@ -78,7 +78,9 @@ class Stream:
 
     def send(self, frame: bytes) -> None:
         if len(frame) > MOST_FRAME_BYTES:
-            raise ScenarioError(f"{len(frame):,} bytes for one worker are past the limit. Use more workers.")
+            raise ScenarioError(
+                f"A frame of {len(frame):,} bytes is past the limit of 2 GiB. Use more workers."
+            )
         self.backlog_bytes += len(frame)
         for start in range(0, len(frame), PIECE_BYTES):
             kind, piece = (

@@ -115,7 +115,7 @@ class RemoteWorker(Worker):
                     f"Worker {self._number} has been cut off from {whom} for longer than sync.peer_timeout."
                 )
             if link.stream.backlog_bytes > self._most_backlog:
-                return f"Worker {self._number} holds over {self._most_backlog >> 20:,} MB for {whom}."
+                return f"Worker {self._number} holds over {self._most_backlog >> 20:,} MiB for {whom}."
         return ""
 
     def _decode(self, arrival: Arrival) -> list[Any]:

@@ -1,7 +1,9 @@
 import json
 
 import pytest
+from typer.testing import CliRunner
 
+from netsim.cluster.commands import app
 from netsim.cluster.keys import read_key, write_keys
 from netsim.errors import ScenarioError
 
@@ -49,6 +51,14 @@ def test_a_damaged_key_is_refused(keys, change, message):
     file.write_text(json.dumps(json.loads(file.read_text()) | change))
     with pytest.raises(ScenarioError, match=message):
         read_key(file, coordinator=False)
+
+
+def test_a_path_may_start_with_a_tilde_that_names_no_user(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert CliRunner().invoke(app, ["keys", "~no-such-user", "--workers", "1"]).exit_code == 0
+    result = CliRunner().invoke(app, ["coordinator", "quickstart", "--key", "~no-such-user/worker-0.key"])
+    assert result.exit_code == 2
+    assert "is the key of worker-0" in result.output
 
 
 def test_the_wrong_file_is_named(keys):
