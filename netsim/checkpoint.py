@@ -7,9 +7,11 @@ and a virtual run is resumed by replaying it from its seed.
 import math
 import os
 import time
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
+from functools import reduce
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+from zlib import crc32
 
 import msgpack
 
@@ -34,6 +36,9 @@ class Checkpoint:
     #: One for each agent, or on `array` one for all.
     states: list[bytes]
 
+    def checksum(self) -> int:
+        return reduce(lambda so_far, state: crc32(state, so_far), self.states, 0)
+
 
 def why_inexact(plan: "Plan") -> str:
     setup = plan.setup
@@ -53,7 +58,10 @@ def read_checkpoint(folder: Path) -> Checkpoint | None:
         contents = msgpack.unpackb((folder / FILE).read_bytes(), strict_map_key=False)
         if (version := contents.pop("format")) > FORMAT:
             raise ValueError(f"it is in format {version}, so it needs a newer netsim")
-        return Checkpoint(**contents)
+        checksum, checkpoint = contents.pop("checksum"), Checkpoint(**contents)
+        if checksum != checkpoint.checksum():
+            raise ValueError("it is damaged")
+        return checkpoint
     except (AttributeError, KeyError, TypeError, ValueError) as error:
         raise ScenarioError(f"Cannot read {folder / FILE}: {error}. Remove it to start again.") from None
 
@@ -109,7 +117,7 @@ class Checkpointer:
             )
             try:
                 with replacing(self._path) as partial, partial.open("wb") as file:
-                    msgpack.pack({"format": FORMAT, **asdict(whole)}, file)
+                    msgpack.pack({"format": FORMAT, "checksum": whole.checksum(), **vars(whole)}, file)
                     file.flush()
                     os.fsync(file.fileno())
             except OSError as error:

@@ -40,11 +40,12 @@ def local_pool(jobs: int | None) -> Iterator[Pool]:
     # Unlike the standard library's pool, loky's does not import the caller's script again.
     import loky
 
+    width = jobs or loky.cpu_count()
+    threads = {"NETSIM_THREADS": os.environ.get("NETSIM_THREADS", str(max(1, loky.cpu_count() // width)))}
     # An executor apiece, since a process that dies takes all of its executor's runs with it.
     new_executor = partial(
-        loky.ProcessPoolExecutor, max_workers=1, initializer=_follow, initargs=(os.getpid(),)
+        loky.ProcessPoolExecutor, max_workers=1, initializer=_follow, initargs=(os.getpid(),), env=threads
     )
-    width = jobs or loky.cpu_count()
     idle: list[Any] = []
     busy: dict[Future[Record], tuple[Task, Any]] = {}
 

@@ -88,7 +88,7 @@ def test_resume_refuses_an_ended_run_a_changed_problem_and_a_damaged_checkpoint(
         netsim.resume(tmp_path)
     with pytest.raises(netsim.ScenarioError, match=r"problem\.l2: a resumed run can change only"):
         netsim.resume(tmp_path, set={"problem.l2": 1})
-    (tmp_path / checkpoint.FILE).write_bytes((tmp_path / checkpoint.FILE).read_bytes()[:-9])
-    with pytest.raises(netsim.ScenarioError, match="Cannot read"):
+    (tmp_path / checkpoint.FILE).write_bytes((tmp_path / checkpoint.FILE).read_bytes()[:-9] + b"different")
+    with pytest.raises(netsim.ScenarioError, match="it is damaged"):
         netsim.resume(tmp_path, set={"stop.iterations": 30})
     assert json.loads((tmp_path / "summary.json").read_text())["iterations"] == 20
