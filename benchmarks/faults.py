@@ -1,6 +1,6 @@
 """What each kind of fault adds to the cost of a message, on each engine.
 
-The job is DIGing on 48 agents of degree 10 with a trivial gradient, so that messages are nearly all of the
+The job is DIGing on W1's graph with a trivial gradient, so that messages are nearly all of the
 work. They are the size of W1's, two vectors of 123, unless --dimension says otherwise. The
 cost is the processor time of all processes in the run, less that of a short run, over the messages sent
 once. Each fault is set against the same scenario without it, and events hold for half of the run.
@@ -15,9 +15,10 @@ from typing import Any
 
 import netsim
 from tables import print_table, verdict
+from workloads import W1
 
-AGENTS = 48
-ITERATIONS = {"array": 1500, "discrete": 200, "zmq": 300}
+AGENTS = len(W1.graph)
+ITERATIONS = {"array": 1000, "discrete": 250, "zmq": 250}
 LIMIT = 2
 HALF = list(range(AGENTS // 2))
 Tables = dict[str, Any]
@@ -82,7 +83,7 @@ def processor_seconds() -> float:
 def timer(engine: str, dimension: int, *layers: Tables) -> Callable[[int], tuple[float, int]]:
     source: Tables = {
         "engine": engine,
-        "topology": {"kind": "regular", "agents": AGENTS, "degree": 10},
+        "topology": {"edges": list(W1.graph.edges)},
         "problem": {"objective": "average", "dimension": dimension},
         "method": {"name": "diging", "step": 0.01},
         "network": {"latency": "100us"},

@@ -47,6 +47,11 @@ def address(key: int | Array, *parts: int | Array) -> Array:
     return z
 
 
+def happens(chance: Array, key: Array, *parts: int) -> Array:
+    """True with this chance."""
+    return np.asarray(address(key, *parts) >> np.uint64(11) < (chance * 2.0**53).astype(np.uint64))
+
+
 def uniform(key: int | Array, *parts: int | Array) -> Array:
     """Uniform draws strictly inside (0, 1)."""
     return ((address(key, *parts) >> np.uint64(12)).view(np.int64) + 0.5) * 2.0**-52

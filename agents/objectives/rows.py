@@ -119,10 +119,10 @@ class SparseRows:
         self.matrix, self.outputs = matrix, outputs
         self.shape = (len(counts), -1) if outputs == 1 else (len(counts), -1, outputs)
         self.lengths = np.diff(matrix.indptr)
-        shared = matrix.data / np.repeat(np.repeat(counts.astype(matrix.dtype), counts), self.lengths)
-        self.transposed = type(matrix)((shared, matrix.indices, matrix.indptr), matrix.shape).T
-        if matrix.nnz > 4 * matrix.shape[1]:  # gathering beats scattering, unless most columns are empty
-            self.transposed = self.transposed.tocsr()
+        # A view: the second product then finds the entries in the cache, where the first left them.
+        self.transposed = matrix.T
+        share = (1 / counts).astype(matrix.dtype)
+        self.share = share.reshape(-1, *[1] * (len(self.shape) - 1)) if np.ptp(share) else np.array(share[0])
 
     @classmethod
     def of(cls, features: Any, offsets: Array, scale: Array | None, outputs: int) -> "SparseRows":
@@ -140,8 +140,9 @@ class SparseRows:
         return scores
 
     def backward(self, weights: Array) -> Array:
-        means: Array = self.transposed @ weights
-        return means.reshape(self.shape)
+        means: Array = (self.transposed @ weights).reshape(self.shape)
+        means *= self.share
+        return means
 
     def pick(self, rows: Array) -> Product:
         if self.outputs == 1:

@@ -9,8 +9,8 @@ from netsim.arrays import Array
 from netsim.rounds.letter import Layout
 from netsim.setup import Setup
 
-#: BLAS beats a sparse product while the matrix has no more than this many cells for each weight.
-_DENSE_RATIO = 12
+#: BLAS beats a sparse product up to this many cells for each weight, and this many cells more.
+_DENSE_RATIO, _DENSE_CELLS = 6, 2000
 #: Up to this many multiplications, a dense product costs less than building a sparse matrix.
 _SMALL_PRODUCT = 10**6
 
@@ -22,7 +22,7 @@ class MixingMatrix:
         agents = np.arange(setup.agents)
         self._setup, self._dtype = setup, dtype
         rows, columns = np.concatenate([setup.target, agents]), np.concatenate([setup.source, agents])
-        self._dense = setup.agents**2 <= _DENSE_RATIO * len(rows)
+        self._dense = setup.agents**2 <= _DENSE_RATIO * len(rows) + _DENSE_CELLS
         if self._dense:
             self._scratch: Any = np.zeros((setup.agents, setup.agents), dtype)
             self._cells = rows * setup.agents + columns
@@ -131,7 +131,10 @@ class Reconcile(Channel):
             mixed -= self._sum_at_targets(self.lone, setup.weight[self.lone] * settled, flows)
         lone = np.flatnonzero(heard & ~heard[setup.by_target])
         self.lone = np.concatenate([self.lone[~settled], lone])
-        self.flows = np.concatenate([flows[~settled], x[setup.source[lone]] - x[setup.target[lone]]])
+        kept = len(self.lone) - len(lone)
+        self.flows = np.empty((len(self.lone), x.shape[1]), x.dtype)
+        self.flows[:kept] = flows[~settled]
+        np.subtract(x.take(setup.source[lone], 0), x.take(setup.target[lone], 0), self.flows[kept:])
         return mixed
 
 

@@ -34,6 +34,12 @@ Steps = Generator[Any, None, Any]
 
 
 class Node(Agent):
+    # Past 30 entries an instance's dictionary stops sharing its keys, and is slower and far larger.
+    __slots__ = (
+        *("_charges", "_clock", "_presence", "alarm", "channels", "departed", "host", "inbox", "key"),
+        *("links", "number", "offline", "out_links", "resumed", "rounds", "setup", "tally", "unreachable"),
+    )
+
     def __init__(self, host: "Host", number: int, objective: Objective, x0: Array) -> None:
         setup = self.setup = host.setup
         super().__init__(np.array([number]), objective, x0, setup.constants, setup.seed)

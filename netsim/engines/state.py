@@ -38,7 +38,8 @@ def save_agent(agent: "Node | Everyone", method: Method) -> bytes | str:
 
 def load_agent(agent: "Node | Everyone", method: Method, packed: bytes) -> None:
     state: dict[str, Any] = codec.unpack(packed)
-    vars(agent).update({name: state[name] for name in _PLAIN})
+    for name in _PLAIN:
+        setattr(agent, name, state[name])
     vars(method).update(state["method"])
     for name, count in zip(COUNTERS, state["tally"]):
         setattr(agent.tally, name, count)

@@ -56,6 +56,8 @@ class Conditions:
         self.rated = bool(np.isfinite(self.bandwidth).any())
         self.traced = bool((self.trace >= 0).any())
         self.keeps_order = bool(self.ordered.any())
+        #: A message's delay depends on those before it.
+        self.shaped = self.rated or self.traced or self.keeps_order
 
     def _set_loss(self, values: Mapping[str, Array]) -> None:
         """Every kind of loss is a Gilbert-Elliott chain. An independent one never leaves its good state."""

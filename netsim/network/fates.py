@@ -12,7 +12,7 @@ import numpy as np
 from netsim.arrays import Array
 from netsim.network.conditions import Conditions
 from netsim.network.laws import draw_durations
-from netsim.randomness import Stream, address, uniform
+from netsim.randomness import Stream, address, happens, uniform
 
 #: More failures in a row than this mean a link that never delivers.
 _HOPELESS = 10**7
@@ -34,11 +34,13 @@ def draw_fates(keys: Array, conditions: Conditions, bad: Array, reliable: bool) 
     if conditions.bursty:
         # Each message is drawn from both states, so that only the choice between them is sequential.
         from_good, from_bad = attempt(keys, conditions, False), attempt(keys, conditions, True)
-        before = np.empty(keys.shape, bool)
+        states = np.empty((len(keys) + 1, keys.shape[1]), bool)
+        states[0], differ = bad, from_good[-1] ^ from_bad[-1]
         for row in range(len(keys)):
-            before[row] = bad
-            bad = np.where(bad, from_bad[-1][row], from_good[-1][row])
-        lost, corrupted, arrives, after = (np.where(before, b, g) for g, b in zip(from_good, from_bad))
+            states[row + 1] = from_good[-1][row] ^ (differ[row] & states[row])
+        before, after = states[:-1], states[1:]
+        lost, corrupted = (g + before * (b - g) for g, b in zip(from_good[:2], from_bad[:2]))
+        arrives = from_good[2] ^ (before & (from_good[2] ^ from_bad[2]))
     else:
         lost, corrupted, arrives, after = attempt(keys, conditions, False)
 
@@ -58,7 +60,7 @@ def draw_flights(keys: Array, conditions: Conditions) -> Array:
 
 def _happens(keys: Array, stream: int, chance: Array) -> Array:
     if ((chance > 0) & (chance < 1)).any():
-        return uniform(keys, stream) < chance
+        return happens(chance, keys, stream)
     return np.broadcast_to(chance >= 1, keys.shape)
 
 
@@ -72,10 +74,11 @@ def _once(keys: Array, conditions: Conditions, bad: bool) -> tuple[Array, ...]:
 def _run_of_losses(keys: Array, chance: Array) -> Array:
     """How many trials in a row come up, each with this chance."""
     u = uniform(keys, Stream.LOSS)
-    hit = np.nonzero(u < chance)
-    run = np.zeros(keys.shape, np.int64)
     scale = np.minimum(np.log(np.maximum(chance, 1e-300)), -1e-300)
-    run[hit] = np.minimum(np.log(u[hit]) / (scale if len(scale) == 1 else scale[hit[-1]]), _HOPELESS)
+    if len(chance) > 1 or chance[0] > 0.05:
+        return np.asarray(np.minimum(np.log(u) / scale, _HOPELESS), dtype=np.int64)
+    run, hit = np.zeros(keys.shape, np.int64), u <= chance
+    run[hit] = np.log(u[hit]) / scale
     return run
 
 
@@ -105,15 +108,21 @@ def _until_delivered(keys: Array, conditions: Conditions, bad: bool) -> tuple[Ar
             for each in (*chances, conditions.corrupt, hopeless)
         )
         lost_and_stays = np.where(never, 1, loss * (1 - switch))
-        run = _run_of_losses(keys, lost_and_stays) if lost_and_stays.any() else 0
         # The attempt after the run is lost as the state switches, or else survives.
-        falls = _happens(keys, Stream.SURVIVAL, loss * switch / np.maximum(1 - lost_and_stays, 1e-300))
-        damaged = _happens(keys, Stream.CORRUPTION, corrupt) & ~falls
-        state = (falls | _happens(keys, Stream.BURST, switch)) ^ bad
-        lost[places] += run + falls
-        corrupted[places] += damaged
-        after[places] = state
-        again = (falls | damaged) & (run < _HOPELESS)
+        falling = loss * switch / np.maximum(1 - loss + loss * switch, 1e-300)
+        again = falls = _happens(keys, Stream.SURVIVAL, falling)
+        if corrupt.any():
+            damaged = _happens(keys, Stream.CORRUPTION, corrupt) & ~falls
+            corrupted[places] += damaged
+            again = falls | damaged
+        if loss.any() or never.any():
+            run = _run_of_losses(keys, lost_and_stays)
+            lost[places] += run + falls
+            again = again & (run < _HOPELESS)
+        if (falling >= 1).all() and again.all():
+            trying[not bad].append((places, address(keys, Stream.ATTEMPT)))
+            continue
+        after[places] = state = (falls | _happens(keys, Stream.BURST, switch)) ^ bad
         for next_state in (False, True) if again.any() else ():
             chosen = np.nonzero(again & (state == next_state))
             if len(chosen[0]):

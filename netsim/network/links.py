@@ -4,6 +4,7 @@ One `Links` serves a range of links: those that leave one agent, or on `array` a
 A message meets, in turn: its random fate, the bandwidth queues, `ordered`, and the outages.
 """
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -34,12 +35,14 @@ class _Block:
             self.delays = np.where(fates.arrives, fates.flight, GONE)
         else:
             self.delays = np.where(fates.arrives, self.retries * retry, NEVER) + fates.flight
-        self.counts: list[list[int]] = np.stack(
-            [part.sum(axis=1) for part in (self.retries, fates.lost, fates.corrupted, fates.duplicated)],
-            axis=1,
-        ).tolist()
-        self.longest: list[int] = self.delays.max(axis=1, initial=0).tolist()
-        self.shortest: list[int] = self.delays.min(axis=1, initial=NEVER).tolist()
+        counts = [part.sum(axis=1) for part in (self.retries, fates.lost, fates.corrupted, fates.duplicated)]
+        extremes = self.delays.max(axis=1, initial=0), self.delays.min(axis=1, initial=NEVER)
+        #: For each row: how many were resent, lost, corrupted and duplicated; the longest and shortest delay.
+        self.figures: list[list[int]] = np.stack([*counts, *extremes], axis=1).tolist()
+
+    @cached_property
+    def attempts(self) -> Array:
+        return self.retries + 1
 
 
 class Links:
@@ -123,22 +126,20 @@ class Links:
         row = self.sequence - block.first if conditions.random else 0
         self.sequence += 1
         size += HEADER_BYTES
-        shaped = (
-            conditions.rated or conditions.traced or conditions.keeps_order or self._setup.agent_bandwidth
-        )
+        shaped = conditions.shaped or self._setup.agent_bandwidth
         if (
             shaped
             or present is not None
-            or (self._outages and self._blockages(now, iteration, block.longest[row]))
+            or (self._outages and self._blockages(now, iteration, block.figures[row][4]))
         ):
             self.common_delay = None
             return self._send_in_full(block, row, now, iteration, size, present)
-        resent, lost, corrupted, duplicates = block.counts[row]
+        resent, lost, corrupted, duplicates, longest, shortest = block.figures[row]
         self._count_up(size, self._count, resent, lost, corrupted, duplicates)
         self.copies = (
             (block.fates.corrupted[row], block.fates.duplicated[row]) if corrupted or duplicates else None
         )
-        self.common_delay = block.longest[row] if block.longest[row] == block.shortest[row] else None
+        self.common_delay = longest if longest == shortest else None
         return block.delays[row]  # type: ignore[no-any-return]
 
     def _count_up(
@@ -158,14 +159,14 @@ class Links:
     ) -> Array:
         conditions, fates, tally = self._conditions, block.fates, self._tally
         retry = conditions.retry if self._reliable else None
-        retries, flight, delays = block.retries[row], fates.flight[row], block.delays[row]
-        resent, lost, corrupted, duplicates = block.counts[row]
+        flight, delays = fates.flight[row], block.delays[row]
+        resent, lost, corrupted, duplicates, _, _ = block.figures[row]
         first = self._count if present is None else int(np.count_nonzero(present))
         # The messages that reach the wire, where their drawn fate applies; None for all.
         wired = present
 
         if conditions.rated or conditions.traced or self._setup.agent_bandwidth:
-            attempts = retries + 1 if present is None else (retries + 1) * present
+            attempts = block.attempts[row] if present is None else block.attempts[row] * present
             left, all_left, dropped = self.queues.serve(now, size, attempts, conditions)
             if dropped is not None:
                 tally.dropped += (drops := int(dropped.sum()))
@@ -182,7 +183,7 @@ class Links:
                 )
         if wired is not None:
             delays = np.where(wired, delays, GONE)
-            resent = resent and int(retries @ wired)
+            resent = resent and int(block.retries[row] @ wired)
             lost = lost and int(fates.lost[row] @ wired)
             corrupted = corrupted and int(fates.corrupted[row] @ wired)
         if conditions.keeps_order:
@@ -246,7 +247,7 @@ class Links:
 
     def _draw(self) -> _Block:
         conditions = self._conditions
-        rows = min(self._most_rows, max(32, 2 * self.sequence))
+        rows = min(self._most_rows, max(128, 2 * self.sequence))
         if not conditions.random or self._in_force is None:
             rows = 1
         keys = address(self._keys, self.sequence + np.arange(rows)[:, None])

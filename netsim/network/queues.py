@@ -4,6 +4,8 @@ Each queue is first in, first out, and holds `conditions.queue` messages besides
 Every attempt at a message uses bandwidth, and is booked when the message is first sent.
 """
 
+from collections.abc import Callable
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -52,6 +54,7 @@ class Queues:
         self._first_of_agent = np.searchsorted(source, source)
         self._last_of_agent = np.searchsorted(source, source, side="right") - 1
         self._sizes: _Sizes | None = None
+        self._stages: list[Callable[[Any, Array, _Sizes], Service]] = []
         self.uplink_free = np.zeros(len(source), np.int64)
         self.link_free = np.zeros(len(source), np.int64)
         self.trace_used = np.zeros(len(source), np.int64)
@@ -63,14 +66,13 @@ class Queues:
 
     def serve(self, now: Any, size: int, attempts: Array, conditions: Conditions) -> tuple[Any, Any, Any]:
         """When each message's first and last attempts have left, and how many a full queue dropped."""
-        first, last, dropped, sizes = now, now, None, self._sizes_under(size, conditions)
-        for needed, stage in (
-            (self._agent_bandwidth, self._uplink),
-            (conditions.rated, self._link),
-            (conditions.traced, self._trace),
-        ):
-            if not needed:
-                continue
+        sizes = self._sizes
+        if sizes is None or sizes.size != size or sizes.conditions is not conditions:
+            sizes = self._sizes = _Sizes(size, conditions, self._agent_bandwidth)
+            needed = self._agent_bandwidth, conditions.rated, conditions.traced
+            self._stages = list(compress((self._uplink, self._link, self._trace), needed))
+        first, last, dropped = now, now, None
+        for stage in self._stages:
             left, all_left, room = stage(first, attempts, sizes)
             if room is not None:
                 wait = np.maximum(room - first, 0) * (attempts > 0)
@@ -86,11 +88,6 @@ class Queues:
         if not np.count_nonzero(full):
             return attempts, None
         return attempts if self._reliable else attempts * ~full, room
-
-    def _sizes_under(self, size: int, conditions: Conditions) -> _Sizes:
-        if self._sizes is None or self._sizes.size != size or self._sizes.conditions is not conditions:
-            self._sizes = _Sizes(size, conditions, self._agent_bandwidth)
-        return self._sizes
 
     def _link(self, now: Any, attempts: Array, sizes: _Sizes) -> Service:
         start = np.maximum(self.link_free, now)
@@ -117,14 +114,22 @@ class Queues:
         for number, on_it in sizes.on_trace:
             chances = self.traces[number]
             laps, within = divmod(now - 1, int(chances[-1]))
-            passed = (laps * len(chances) + chances.searchsorted(within, "right")) * (now > 0) * CHANCE_BYTES
+            before = chances.searchsorted(within, "right")
+            passed = (
+                (laps * len(chances) + (int(before) if type(now) is int else before))
+                * (now > 0)
+                * CHANCE_BYTES
+            )
             start = np.maximum(self.trace_used, passed)
             admitted, backlog = attempts, start - sizes.trace_capacity
-            if np.count_nonzero(full := (backlog > passed) & on_it):
-                room = np.where(full, _time_of(chances, backlog), room)
+            if np.count_nonzero(full := backlog > passed):
+                room = np.where(full & on_it, _time_of(chances, backlog), room)
                 admitted, _ = self._admit(now, room, attempts)
             end = start + admitted * sizes.size
-            times = _time_of(chances, np.array([start + sizes.size, end]))
+            ends = _time_of(chances, end)
+            # Only a message that is sent again has a first attempt that ends sooner.
+            repeated = self._reliable and sizes.conditions.random
+            times = _time_of(chances, start + sizes.size) if repeated else ends, ends
             if on_it is True:
                 (first, last), self.trace_used = times, end
             else:
@@ -136,4 +141,6 @@ class Queues:
 def _time_of(chances: Array, position: Array) -> Array:
     """When a trace has carried this many bytes."""
     laps, chance = np.divmod((position - 1) // CHANCE_BYTES, len(chances))
-    return np.asarray(laps * chances[-1] + chances[chance])
+    laps *= int(chances[-1])
+    laps += chances[chance]
+    return np.asarray(laps)

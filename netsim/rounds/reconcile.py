@@ -33,7 +33,8 @@ class Reconcile(Channel):
         """`places` says where this agent stands among each neighbour's neighbours."""
         super().__init__(layout, weights)
         self._places = places
-        self._lists = [row[0].tolist() for row in self._rows]
+        # With room after the links' weights for a flow to be taken back on each.
+        self._long_rows = [np.concatenate([row[0]] * 3) for row in self._rows]
         self._used, self._both = [_NONE] * len(weights), [_NONE] * len(weights)
         self._generations = (generation,) * len(weights) if keeps_flows else ()
         # A pending flow is kept as the payloads of its round: mine, and then one for each link.
@@ -55,7 +56,7 @@ class Reconcile(Channel):
             if (letter := letters[link]) and letter[4][2][places[link]] > generation:
                 self._wipe(link, letter[4][2][places[link]])
         payloads = [mine] * (len(letters) + 1)
-        lone = []
+        row, lone = self._long_rows[own], []
         for link, letter in enumerate(letters):
             if letter:
                 marks, place, last = letter[4], places[link], used[link]
@@ -63,15 +64,13 @@ class Reconcile(Channel):
                     both[link] = last
                 elif flow := pending[link]:
                     lone.append(link)
+                    row[len(payloads)], row[len(payloads) + 1] = -self.weights[link], self.weights[link]
                     payloads += flow[link + 1], flow[0]
                 used[link] = key
                 payloads[link + 1] = letter[2]
                 pending[link] = payloads
 
-        row = self._rows[own]
-        if lone:
-            taken_back = [sign * self.weights[link] for link in lone for sign in (-1, 1)]
-            row = np.array([self._lists[own] + taken_back], self.layout.dtype)
+        row = row[None, : len(payloads)] if lone else self._rows[own]
         if self._moved is None:
             return self.layout.combine(row, payloads)
         return self._combine_and_record(row, payloads, lone, self._moved)
