@@ -106,7 +106,7 @@ def overheads() -> None:
     for engine, iterations in (("array", 2000), ("discrete", 400), ("zmq", 400)):
         with tempfile.TemporaryDirectory() as folder:
             scenario, seconds = W1.scenario(iterations), {}
-            for repeat in range(3):
+            for repeat in range(7):
                 variants: dict[str, dict[str, Any]] = {
                     "bare": {},
                     "measured": {"set": {"measure.every": 10}},

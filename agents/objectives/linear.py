@@ -153,19 +153,35 @@ class LinearModel(Objective):
 
     def classify(self, products: Array) -> Array | None:
         """The labels that the rows' <a, x> stand for."""
-        return np.where(products > 0, 1.0, -1.0) if self.label_kind == "signs" else None
+        return 2.0 * (products > 0) - 1 if self.label_kind == "signs" else None
 
     def predict(self, x: Array, features: Any) -> Array | None:
         return self.classify(features @ x.reshape(self._shape))
 
+    def _scores_and_losses(self, x: Array) -> tuple[Array, Array]:
+        """Of every row, at one point."""
+        shards = self.shards
+        if len(self._groups) == 1 or self.dtype != np.float64 or isinstance(shards.features, np.ndarray):
+            scores = self._scores(x)
+            return scores, self.losses(scores, shards.labels)
+        # Sparse rows are summed in the same order either way, so the threads change no bit.
+        scores, losses = np.empty((len(shards.labels), *self._shape[1:])), np.empty(len(shards.labels))
+
+        def fill(group: _Group) -> None:
+            first, last = group.agents.start, group.agents.stop
+            rows = slice(shards.offsets[first], shards.offsets[last])
+            scores[rows] = group.rows.forward(np.tile(x, (last - first, 1)))
+            losses[rows] = self.losses(scores[rows], group.labels)
+
+        threads.for_each(fill, self._groups)
+        return scores, losses
+
     def evaluate(self, x: Array, gradient: bool = False) -> Evaluation:
         labels = self.shards.labels
-        scores = self._features @ x.reshape(self._shape)
-        predicted = self.classify(scores)
-        if self._scale is not None:
-            scores *= self._scale
+        scores, losses = self._scores_and_losses(x)
+        predicted = self.classify(scores if self._scale is None else scores * self._scale)
         # NumPy's own sums, unlike BLAS's, do not depend on the number of threads.
-        value = (self.losses(scores, labels) * self._weights).sum() + self._mean_l2 / 2 * np.square(x).sum()
+        value = (losses * self._weights).sum() + self._mean_l2 / 2 * np.square(x).sum()
         return Evaluation(
             float(value),
             self._pull_back(self.slopes(scores, labels)) + self._mean_l2 * x if gradient else None,

@@ -11,8 +11,8 @@ from netsim.setup import Setup
 
 #: BLAS beats a sparse product up to this many cells for each weight, and this many cells more.
 _DENSE_RATIO, _DENSE_CELLS = 6, 2000
-#: Up to this many multiplications, a dense product costs less than building a sparse matrix.
-_SMALL_PRODUCT = 10**6
+#: For so few links, making a sparse matrix costs more than using it, so those of each size are kept.
+_FEW_LINKS = 500
 
 
 class MixingMatrix:
@@ -52,19 +52,21 @@ class Channel:
 
     def __init__(self, layout: Layout, setup: Setup, matrix: MixingMatrix) -> None:
         self.layout, self.setup, self.matrix = layout, setup, matrix
+        self._scatters: dict[int, Any] = {}
 
     def combine(self, x: Array, own: int, heard: Array | None, present: Array | None) -> Array:
         return self.matrix.times(x, own, None if heard is None else self.setup.weight * heard)
 
     def _sum_at_targets(self, links: Array, weights: Array, rows: Array) -> Array:
         """For each agent, the weighted sum of the rows of those of these links that reach it."""
-        columns = np.arange(len(links) + 1)
-        shape = self.setup.agents, len(links)
-        if shape[0] * rows.size <= _SMALL_PRODUCT:
-            dense = np.zeros(shape, rows.dtype)
-            dense[self.setup.target[links], columns[:-1]] = weights
-            return np.asarray(dense @ rows)
-        scatter = sparse.csc_array((weights.astype(rows.dtype), self.setup.target[links], columns), shape)
+        count = len(links)
+        scatter = self._scatters.get(count)
+        if scatter is None:
+            parts = np.zeros(count, rows.dtype), np.zeros(count, np.intp), np.arange(count + 1)
+            scatter = sparse.csc_array(parts, (self.setup.agents, count))
+            if count <= _FEW_LINKS:
+                self._scatters[count] = scatter
+        scatter.data[:], scatter.indices[:] = weights, self.setup.target[links]
         return np.asarray(scatter @ rows)
 
     def save(self) -> dict[str, Array]:

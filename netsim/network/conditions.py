@@ -56,6 +56,8 @@ class Conditions:
         self.rated = bool(np.isfinite(self.bandwidth).any())
         self.traced = bool((self.trace >= 0).any())
         self.keeps_order = bool(self.ordered.any())
+        #: Where nothing is random, the one fate of every message, by the number of links.
+        self.steady: dict[int, Any] = {}
         #: A message's delay depends on those before it.
         self.shaped = self.rated or self.traced or self.keeps_order
 

@@ -5,7 +5,7 @@ A message meets, in turn: its random fate, the bandwidth queues, `ordered`, and 
 """
 
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -247,11 +247,16 @@ class Links:
 
     def _draw(self) -> _Block:
         conditions = self._conditions
+        self._bad = self.bad
+        if not conditions.random and self._count in conditions.steady:
+            self._block = cast(_Block, conditions.steady[self._count])
+            return self._block
         rows = min(self._most_rows, max(128, 2 * self.sequence))
         if not conditions.random or self._in_force is None:
             rows = 1
         keys = address(self._keys, self.sequence + np.arange(rows)[:, None])
-        self._bad = self.bad
         fates = draw_fates(keys, conditions, self._bad, self._reliable)
         self._block = _Block(self.sequence, fates, conditions.retry if self._reliable else None)
+        if not conditions.random:
+            conditions.steady[self._count] = self._block
         return self._block

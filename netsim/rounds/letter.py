@@ -47,7 +47,10 @@ class Layout:
     def pack(self, arrays: Mapping[str, Array]) -> bytes:
         """A copy, so that the method may change its arrays while the letter is under way."""
         dtype = self.dtype
-        payload = b"".join([np.asarray(array, dtype).tobytes() for array in arrays.values()])
+        if self.nbytes <= _STACK_BYTES:
+            payload = b"".join([np.asarray(array, dtype).tobytes() for array in arrays.values()])
+        else:
+            payload = b"".join([np.ascontiguousarray(array, dtype).data for array in arrays.values()])
         if len(payload) != self.nbytes:
             raise ValueError(f"the arrays sent as {', '.join(self.names)} changed size between rounds")
         return payload
