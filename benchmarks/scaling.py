@@ -78,9 +78,14 @@ def main() -> None:
     argparse.ArgumentParser(description=__doc__).parse_args()
     array = [median_run("array", *size) for size in [(10_000, 100), (100_000, 100), (10_000, 1000)]]
     discrete = [run("discrete", *size) for size in [(1000, 100), (10_000, 100), (1000, 1000)]]
+    # The step from each first run to the second leaves the processor's cache. These pairs lie on one side.
+    sides = [
+        (run(engine, agents, 100), run(engine, 10 * agents, 100))
+        for engine, agents in [("array", 1000), ("array", 30_000), ("discrete", 100), ("discrete", 3000)]
+    ]
     print_table(
         ["engine", "agents", "rounds", "s, launch to exit", "s in rounds", "peak MB"],
-        (each.row() for each in array + discrete),
+        (each.row() for each in [*array, *discrete, *(each for pair in sides for each in pair)]),
     )
     largest, job = array[1], "array: 100 rounds on 100,000 agents"
     seconds, megabytes = largest.total_seconds, largest.megabytes
@@ -96,6 +101,15 @@ def main() -> None:
             ],
             *growth_targets(*array),
             *growth_targets(*discrete),
+            *(
+                [
+                    f"{few.engine}: 10x the agents, from {few.agents:,}",
+                    f"{ratio:.2f}x",
+                    verdict(ratio <= TENFOLD_LIMIT),
+                ]
+                for few, many in sides
+                for ratio in [many.round_seconds / few.round_seconds]
+            ),
         ],
     )
 

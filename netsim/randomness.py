@@ -13,6 +13,8 @@ from netsim.arrays import Array
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 _FIRST = np.uint64(0xBF58476D1CE4E5B9)
 _SECOND = np.uint64(0x94D049BB133111EB)
+#: Keys are scrambled this many at a time, which stay in the processor's cache.
+_CACHED = 2**15
 
 
 class Stream(IntEnum):
@@ -38,12 +40,15 @@ def address(key: int | Array, *parts: int | Array) -> Array:
     """The 64-bit key of an address. Parts broadcast, and a key can be extended by more parts."""
     z = np.atleast_1d(np.asarray(key).astype(np.uint64, copy=False))
     for part in parts:
-        z = z + (np.atleast_1d(part).astype(np.uint64) + np.uint64(1)) * _GOLDEN
-        z ^= z >> np.uint64(30)
-        z *= _FIRST
-        z ^= z >> np.uint64(27)
-        z *= _SECOND
-        z ^= z >> np.uint64(31)
+        z = np.add(z, (np.atleast_1d(part).astype(np.uint64) + np.uint64(1)) * _GOLDEN, order="C")
+        flat = z.reshape(-1)
+        for start in range(0, len(flat), _CACHED):
+            piece = flat[start : start + _CACHED]
+            piece ^= piece >> np.uint64(30)
+            piece *= _FIRST
+            piece ^= piece >> np.uint64(27)
+            piece *= _SECOND
+            piece ^= piece >> np.uint64(31)
     return z
 
 

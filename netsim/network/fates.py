@@ -36,15 +36,18 @@ def draw_fates(keys: Array, conditions: Conditions, bad: Array, reliable: bool) 
         from_good, from_bad = attempt(keys, conditions, False), attempt(keys, conditions, True)
         states = np.empty((len(keys) + 1, keys.shape[1]), bool)
         states[0], differ = bad, from_good[-1] ^ from_bad[-1]
-        for row in range(len(keys)):
-            states[row + 1] = from_good[-1][row] ^ (differ[row] & states[row])
+        states[1:] = from_good[-1]
+        for row in np.flatnonzero(differ.any(axis=1)):
+            states[row + 1] ^= differ[row] & states[row]
         before, after = states[:-1], states[1:]
         lost, corrupted = (g + before * (b - g) for g, b in zip(from_good[:2], from_bad[:2]))
         arrives = from_good[2] ^ (before & (from_good[2] ^ from_bad[2]))
     else:
         lost, corrupted, arrives, after = attempt(keys, conditions, False)
 
-    duplicated = _happens(keys, Stream.DUPLICATE, conditions.duplicate) & arrives
+    duplicated = _happens(keys, Stream.DUPLICATE, conditions.duplicate)
+    if conditions.duplicate.any():
+        duplicated = duplicated & arrives
     return Fates(lost, corrupted, arrives, duplicated, draw_flights(keys, conditions), after)
 
 

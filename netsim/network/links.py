@@ -24,6 +24,13 @@ from netsim.units import NEVER
 _BLOCK, _ALL_BLOCKS = 2**15, 2**21
 
 
+def _row_sums(counts: Array) -> Array:
+    # What cannot happen is one zero, broadcast.
+    return np.asarray(
+        counts.sum(axis=1) if any(counts.strides) else counts[:, :1].sum(axis=1) * counts.shape[1]
+    )
+
+
 class _Block:
     """The fates of consecutive messages, with what they come to if no queue or outage is in the way."""
 
@@ -35,7 +42,7 @@ class _Block:
             self.delays = np.where(fates.arrives, fates.flight, GONE)
         else:
             self.delays = np.where(fates.arrives, self.retries * retry, NEVER) + fates.flight
-        counts = [part.sum(axis=1) for part in (self.retries, fates.lost, fates.corrupted, fates.duplicated)]
+        counts = [_row_sums(part) for part in (self.retries, fates.lost, fates.corrupted, fates.duplicated)]
         extremes = self.delays.max(axis=1, initial=0), self.delays.min(axis=1, initial=NEVER)
         #: For each row: how many were resent, lost, corrupted and duplicated; the longest and shortest delay.
         self.figures: list[list[int]] = np.stack([*counts, *extremes], axis=1).tolist()
@@ -58,7 +65,7 @@ class Links:
         self._keys = setup.link_keys[span]
         self._block: _Block | None = None
         self._most_rows = (
-            min(256, _BLOCK // max(self._count, 1), _ALL_BLOCKS // max(len(setup.source), 1)) or 1
+            min(160, _BLOCK // max(self._count, 1), _ALL_BLOCKS // max(len(setup.source), 1)) or 1
         )
         self._queues: Queues | None = None
         self.calendar = Calendar()
@@ -251,9 +258,7 @@ class Links:
         if not conditions.random and self._count in conditions.steady:
             self._block = cast(_Block, conditions.steady[self._count])
             return self._block
-        rows = min(self._most_rows, max(128, 2 * self.sequence))
-        if not conditions.random or self._in_force is None:
-            rows = 1
+        rows = self._most_rows if conditions.random and self._in_force is not None else 1
         keys = address(self._keys, self.sequence + np.arange(rows)[:, None])
         fates = draw_fates(keys, conditions, self._bad, self._reliable)
         self._block = _Block(self.sequence, fates, conditions.retry if self._reliable else None)
