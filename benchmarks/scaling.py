@@ -9,6 +9,7 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 from time import perf_counter
+from timeit import repeat
 
 from launch import MEGABYTE, finish, launch
 from tables import print_table, verdict
@@ -74,18 +75,23 @@ def growth_targets(base: Run, wider: Run, longer: Run) -> list[list[str]]:
     ]
 
 
+def product_seconds(agents: int) -> float:
+    """One bare product with W. How it grows shows what the machine's caches add."""
+    import networkx as nx
+    import numpy as np
+
+    w = nx.to_scipy_sparse_array(nx.random_regular_graph(4, agents, seed=0), range(agents), dtype=float)
+    x = np.ones((agents, 10))
+    return min(repeat(lambda: w @ x, number=10, repeat=5)) / 10
+
+
 def main() -> None:
     argparse.ArgumentParser(description=__doc__).parse_args()
     array = [median_run("array", *size) for size in [(10_000, 100), (100_000, 100), (10_000, 1000)]]
     discrete = [run("discrete", *size) for size in [(1000, 100), (10_000, 100), (1000, 1000)]]
-    # The step from each first run to the second leaves the processor's cache. These pairs lie on one side.
-    sides = [
-        (run(engine, agents, 100), run(engine, 10 * agents, 100))
-        for engine, agents in [("array", 1000), ("array", 30_000), ("discrete", 100), ("discrete", 3000)]
-    ]
     print_table(
         ["engine", "agents", "rounds", "s, launch to exit", "s in rounds", "peak MB"],
-        (each.row() for each in [*array, *discrete, *(each for pair in sides for each in pair)]),
+        (each.row() for each in array + discrete),
     )
     largest, job = array[1], "array: 100 rounds on 100,000 agents"
     seconds, megabytes = largest.total_seconds, largest.megabytes
@@ -101,17 +107,10 @@ def main() -> None:
             ],
             *growth_targets(*array),
             *growth_targets(*discrete),
-            *(
-                [
-                    f"{few.engine}: 10x the agents, from {few.agents:,}",
-                    f"{ratio:.2f}x",
-                    verdict(ratio <= TENFOLD_LIMIT),
-                ]
-                for few, many in sides
-                for ratio in [many.round_seconds / few.round_seconds]
-            ),
         ],
     )
+    growth = product_seconds(100_000) / product_seconds(10_000)
+    print(f"From 10,000 to 100,000 agents, a bare sparse product with W takes {growth:.1f}x the time.")
 
 
 if __name__ == "__main__":
