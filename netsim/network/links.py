@@ -49,7 +49,7 @@ class _Block:
 
     @cached_property
     def attempts(self) -> Array:
-        return self.retries + 1
+        return np.asarray(self.retries + 1)
 
 
 class Links:

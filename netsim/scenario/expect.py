@@ -39,6 +39,7 @@ _COMPARISONS: dict[str, Callable[[Any, Any], bool]] = {
     ">": operator.gt,
     "one of": lambda found, allowed: found in allowed,
 }
+_ERRORS = ("suboptimality", "consensus_error", "distance", "stationary_gap", "drift")
 _BOUNDS = {"min": ">=", "max": "<="}
 _COMPARISON = re.compile(r"\s*(<=|>=|==|!=|<|>)\s*([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)\s*")
 
@@ -103,7 +104,9 @@ def _on_number(figure: str, wanted: Any) -> list[Condition]:
         return bool(values) and all(isinstance(v, int | float) and not isinstance(v, bool) for v in values)
 
     if numbers([wanted]):
-        return [Condition(figure, "==", wanted)]
+        # Nobody expects an error or an accuracy to equal a number.
+        comparison = "<=" if figure.endswith(_ERRORS) else ">=" if figure.endswith("accuracy") else "=="
+        return [Condition(figure, comparison, wanted)]
     if isinstance(wanted, list) and numbers(wanted):
         return [Condition(figure, "one of", wanted)]
     if isinstance(wanted, str) and (match := _COMPARISON.fullmatch(wanted)):

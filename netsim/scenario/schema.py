@@ -85,4 +85,5 @@ class Scenario(Section):
     stop: Stop = Field(default_factory=Stop)
     measure: Measure = Field(default_factory=Measure)
     expect: dict[str, Any] = Field(default_factory=dict)
-    """What must hold of the summary, for exit code 0: a value, a list of values, or {min, max}."""
+    """What must hold of the summary, for exit code 0: a value, a list of values, or {min, max}.
+    A bare number is the most for an error, and the least for an accuracy."""

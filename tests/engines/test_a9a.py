@@ -156,3 +156,13 @@ def test_mudag_reaches_the_optimum_after_a_crash(state):
     source |= {"network": {"latency": "20ms", "loss": "1%"}, "sync": {"deadline": "40ms"}}
     source["events"] = [{"crash": [3], "at": "8.01s", "until": "12s", "state": state}]
     assert run(source).summary["status"] == "converged"
+
+
+@pytest.mark.parametrize("state", ["kept", "lost"])
+def test_gradient_tracking_reaches_the_optimum_after_a_crash(state):
+    source = mudag_on_a9a(topology={"kind": "complete", "agents": 4}, method={"name": "atc-tracking"})
+    source |= {"network": {"latency": "20ms", "loss": "1%"}, "sync": {"deadline": "40ms"}}
+    source["events"] = [{"crash": [3], "at": "8.01s", "until": "12s", "state": state}]
+    summary = run(source, set={"problem.l2": 1e-2, "stop.iterations": 5000}).summary
+    assert summary["status"] == "converged"
+    assert summary["messages"]["discarded"] > 0

@@ -70,3 +70,9 @@ def test_a_bad_ending_passes_only_if_it_is_expected():
 def test_what_no_run_could_answer_is_refused(expect, message):
     with pytest.raises(ScenarioError, match=message):
         list(conditions(expect))
+
+
+def test_a_bare_number_bounds_an_error_from_above_and_an_accuracy_from_below():
+    summary = {"status": "finished", "suboptimality": 1e-9, "test_accuracy": 0.98}
+    assert judge({"suboptimality": 1e-8, "test_accuracy": 0.97}, summary) == (0, [])
+    assert len(judge({"suboptimality": 1e-10, "test_accuracy": 0.99}, summary)[1]) == 2
