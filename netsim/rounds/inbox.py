@@ -162,6 +162,8 @@ class Slots(RoundInbox):
         self.deadline = deadline
         #: The newest round known to have started, besides those in `boxes`.
         self.overheard = -1
+        #: The newest round that has had a box, whether or not its letters are due.
+        self.newest = -1
         #: Late letters whose injected delay alone would have left them in time.
         self.narrowly_late = 0
 
@@ -170,6 +172,8 @@ class Slots(RoundInbox):
             return None
         if len(self.boxes) >= MOST_EARLY_ROUNDS:
             self.rejected += self.boxes.pop(min(self.boxes.keys() - {self.waiting})).count
+        if key > self.newest:
+            self.newest = key
         box = self.boxes[key] = Box(self.links, NEVER)
         return box
 
