@@ -175,7 +175,8 @@ def _advance(everyone: Everyone, method: Method, observer: Observer) -> Point:
         everyone.iteration += 1
         everyone.key = everyone.iteration << ROUND_BITS
         _finish(method.iterate(everyone))
-        everyone.pay_for_computing()
+        if setup.compute.gradient:
+            everyone.pay_for_computing()
         if setup.barrier_every and everyone.iteration % setup.barrier_every == 0:
             everyone.wait_for_everyone()
         if everyone.iteration % setup.measure_every == 0 or everyone.iteration == setup.iterations:

@@ -72,7 +72,7 @@ class Life:
 
     async def _live(self) -> None:
         node, setup = self.node, self._setup
-        barrier, slots = setup.barrier_every, setup.deadline is not None
+        barrier, slots = setup.barrier_every, node.inbox if isinstance(node.inbox, Slots) else None
         least = 0 if setup.uses_rounds else setup.compute.tick
         charges = least or setup.compute.gradient
         budget = setup.iterations if setup.uses_rounds else NEVER
@@ -88,12 +88,8 @@ class Life:
                 await self._meet_faults()
                 if self.standing == Standing.LEFT:
                     return
-            if (
-                slots
-                and isinstance(inbox := node.inbox, Slots)
-                and (inbox.boxes or inbox.overheard > node.key)
-            ):
-                self._skip_to(inbox.newest_iteration(node.resumed, node.iteration + 1) - 1)
+            if slots and max(slots.newest, slots.overheard) >> ROUND_BITS > node.iteration + 1:
+                self._skip_to(slots.newest_iteration(node.resumed, node.iteration + 1) - 1)
             node.iteration += 1
             node.key = node.iteration << ROUND_BITS
             await self.method.iterate(node)

@@ -184,9 +184,12 @@ class Worker:
             elif (wait := agenda[0][0] - clock()) > 0:
                 if wait > SECOND and host.is_idle():
                     self._idle = self._frames()
-                if inlet.wait(min(wait / SECOND, 3600)):
-                    self._read()
+                arrived = inlet.wait(min(wait / SECOND, 3600))
                 self._idle = None
+                if arrived:
+                    self._read()
+                elif agenda[0][0] <= clock():
+                    self._take_turn()
             else:
                 for _ in self._all_outlets * 4:
                     if not inlet.ready():
