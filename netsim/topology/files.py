@@ -62,6 +62,9 @@ def _by_content(path: Path) -> str:
 
 def _is_small_matrix(rows: list[Row]) -> bool:
     """Two or three columns are usually an edge list, so only a matrix that makes a poor one counts."""
+    # Four lines about just two nodes are a matrix that has lost a column, and reading it as one says so.
+    if len(rows) > 3 and all(number(cell) in (0, 1) for row in rows for cell in row.cells[: row.width]):
+        return True
     with suppress(ScenarioError):
         values = square_matrix(rows).values
         symmetric, small = np.array_equal(values, values.T), ((values >= 0) & (values <= 1)).all()
