@@ -19,6 +19,12 @@ LABELS = np.repeat(np.arange(3), 80)
 FEATURES = rng.standard_normal((240, 5)) + 3 * np.eye(3, 5)[LABELS] + 10
 
 
+@pytest.fixture(autouse=True)
+def seeded_layers():
+    """Layers that a test builds itself draw their weights from PyTorch's global stream."""
+    torch.manual_seed(0)
+
+
 class Linear(TorchObjective):
     """Softmax regression, with x laid out as the bundled one's."""
 
