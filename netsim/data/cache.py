@@ -1,4 +1,4 @@
-"""Parsed data, kept between runs: importing the readers takes longer than most runs' whole set-up."""
+"""Parsed data, kept between runs: parsing it again can take longer than all the rest of a run's set-up."""
 
 import hashlib
 import os
@@ -13,7 +13,7 @@ from netsim.data.npz import read_npz, write_npz
 from netsim.errors import ScenarioError
 
 #: Raise it whenever a cached reader's result changes.
-_READERS_VERSION = 1
+_READERS_VERSION = 2
 _MOST_BYTES = 4 * 2**30
 
 
@@ -24,10 +24,10 @@ def cache_folder() -> Path:
     return Path(os.environ.get("NETSIM_CACHE") or user_cache_path("netsim"))
 
 
-def digest(path: Path) -> str:
-    """A key for a file's content."""
+def digest(path: Path, *choices: object) -> str:
+    """A key for a file's content, and for the choices made in reading it."""
     with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+        return hashlib.file_digest(file, lambda: hashlib.sha256(repr(choices).encode())).hexdigest()
 
 
 def cached(name: str, key: str, read: Callable[[], Dataset]) -> Dataset:

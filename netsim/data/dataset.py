@@ -7,7 +7,7 @@ import numpy as np
 
 from netsim.arrays import Array
 from netsim.data import MAX_DIMENSION
-from netsim.errors import ScenarioError
+from netsim.errors import ScenarioError, suggest
 
 #: Larger values are stand-ins for missing ones, and would overflow.
 _LARGEST = 1e30
@@ -19,6 +19,18 @@ class Reading(NamedTuple):
     label: str | int | None = None  # the label column's name, or its place from 1
     header: bool | None = None
     labelled: bool = True
+
+    def label_column(self, columns: list[str]) -> int:
+        """Its place, from 0."""
+        label = self.label
+        if isinstance(label, str):
+            for spell in (str, str.casefold):
+                if spell(label) in (names := [spell(column) for column in columns]):
+                    return names.index(spell(label))
+            raise ScenarioError(f"problem.label {label!r} is not a column. {suggest(label, columns[:50])}")
+        if label is not None and label > len(columns):
+            raise ScenarioError(f"problem.label is {label}, but there are only {len(columns)} columns.")
+        return (label or len(columns)) - 1
 
 
 @dataclass

@@ -8,14 +8,14 @@ import numpy as np
 
 from netsim.arrays import Array
 from netsim.data.dataset import Dataset
-from netsim.data.text import OPENERS
 from netsim.errors import ScenarioError
+from netsim.text.files import open_file
 
 
 def read_idx(path: Path) -> Array:
     """An IDX file of unsigned bytes."""
     try:
-        with OPENERS.get(path.suffix, open)(path, "rb") as file:
+        with open_file(path, "rb") as file:
             content = file.read()
         if content[:3] != b"\0\0\x08":
             raise ValueError("it has no IDX header")

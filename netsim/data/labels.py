@@ -6,9 +6,9 @@ import numpy as np
 
 from netsim.arrays import Array
 from netsim.data.dataset import Dataset
-from netsim.data.text import is_number
 from netsim.errors import ScenarioError, name_some
 from netsim.objective import LabelKind
+from netsim.text.numbers import is_float
 
 MAX_CLASSES = 100_000
 
@@ -79,7 +79,7 @@ def _positives(name: str, values: Array, positive: Any) -> Array:
         known = {value.casefold(): value for value in values.tolist()} | {v: v for v in values.tolist()}
         found = [known.get(str(label), known.get(str(label).casefold())) for label in wanted]
     else:
-        found = [float(label) if is_number(label) and float(label) in values else None for label in wanted]
+        found = [float(label) if is_float(label) and float(label) in values else None for label in wanted]
     if None in found or not found:
         raise ScenarioError(
             f"problem.positive_label: {name} has no label {wanted[found.index(None)] if found else []!r}. "

@@ -1,69 +1,82 @@
 """LIBSVM files: `label index:value ...` on each line."""
 
-import io
 import re
-from typing import Any
+from array import array
+from collections.abc import Iterator
+from itertools import chain, islice
+from pathlib import Path
 
 import numpy as np
 
 from netsim.data.dataset import Dataset
-from netsim.data.text import is_number
 from netsim.errors import ScenarioError
+from netsim.text.files import read_lines
+from netsim.text.numbers import is_float
 
-_PAIRS = re.compile(r"^[^\s#]*[ \t]+(qid:\d+[ \t]+)?-?\d+:[^\s:,;]+([ \t]|$)", re.MULTILINE)
+_PAIRS = re.compile(r"[ \t]*[^\s#]*[ \t]+(qid:\d+[ \t]+)?-?\d+:[^\s:,;]+(\s|$)")
+_PAIR = np.dtype([("index", np.int32), ("value", np.float64)])
 
 
-def looks_like_libsvm(text: str) -> bool:
-    return bool(_PAIRS.search(text, 0, 100_000))
+def looks_like_libsvm(path: Path) -> bool:
+    # Rows may have no features, so the first pair may be a long way down.
+    return any(":" in line and _PAIRS.match(line) for line in islice(read_lines(path, any_size=True), 1000))
 
 
-def parse_libsvm(name: str, text: str) -> Dataset:
-    """Columns are counted from 0 if there is a column 0, and otherwise from 1."""
+def read_libsvm(path: Path) -> Dataset:
+    """Columns are counted from 0 if there is a column 0, and otherwise from 1.
+
+    NumPy reads the pairs: importing scikit-learn's reader takes longer than reading most files.
+    """
     from scipy.sparse import csr_array
 
+    labels, starts = array("d"), array("q", [0])
+
+    def pairs_by_row() -> Iterator[list[str]]:
+        for _, label, pairs in _rows(path):
+            labels.append(float(label))
+            starts.append(starts[-1] + len(pairs))
+            yield pairs
+
     try:
-        matrix, labels = _parse(text)
-    except (ValueError, OverflowError):
-        raise _first_bad_line(name, text.split("\n")) from None
-    base = int(matrix.nnz > 0 and matrix.indices.min() > 0)
-    index = np.int32 if matrix.nnz < 2**31 else np.int64
-    parts = matrix.data, (matrix.indices - base).astype(index), matrix.indptr.astype(index)
-    return Dataset(name, csr_array(parts, (len(labels), matrix.shape[1] - base)), labels, base=base)
+        pairs = np.loadtxt(chain.from_iterable(pairs_by_row()), _PAIR, comments=None, delimiter=":", ndmin=1)
+    except ValueError:
+        raise _first_fault(path) from None
+    base = int(pairs["index"].min() > 0)
+    index = np.int32 if len(pairs) < 2**31 else np.int64
+    parts = pairs["value"].copy(), pairs["index"] - base, np.array(starts, index)
+    matrix = csr_array(parts, (len(labels), max(int(pairs["index"].max()), 0) + 1 - base))
+    if matrix.indices.min() < 0 or not matrix.has_canonical_format:
+        raise _first_fault(path)
+    return Dataset(str(path), matrix, np.array(labels), base=base)
 
 
-def _parse(text: str) -> Any:
-    from sklearn.datasets import load_svmlight_file
-
-    return load_svmlight_file(io.BytesIO(text.encode()), zero_based=True)
-
-
-def _first_bad_line(name: str, lines: list[str]) -> ScenarioError:
-    # The library names no line, so halve the range until one is left.
-    low, high = 0, len(lines)
-    while high - low > 1:
-        middle = (low + high) // 2
-        try:
-            _parse("\n".join(lines[low:middle]))
-            low = middle
-        except (ValueError, OverflowError):
-            high = middle
-    return ScenarioError(f"{name}, line {low + 1}: {_fault(lines[low])}")
+def _rows(path: Path) -> Iterator[tuple[int, str, list[str]]]:
+    """Each row's line, label and pairs."""
+    for line, text in enumerate(read_lines(path, any_size=True), 1):
+        if cells := text.partition("#")[0].split():
+            yield line, cells[0], cells[2:] if cells[1:] and cells[1].startswith("qid:") else cells[1:]
 
 
-def _fault(line: str) -> str:
-    label, *pairs = line.partition("#")[0].split() or [""]
+def _first_fault(path: Path) -> ScenarioError:
+    for line, label, pairs in _rows(path):
+        if fault := _fault(label, pairs):
+            return ScenarioError(f"line {line}: {fault}")
+    return ScenarioError("a row is not of the form `label index:value ...`")
+
+
+def _fault(label: str, pairs: list[str]) -> str | None:
     if "," in label:
         return f"{label!r} is several labels, and multi-label data is not supported. Keep one label a row."
-    if not is_number(label):
+    if not is_float(label):
         return f"the label {label[:40]!r} is not a number. Start each row with one, and each comment with #."
     previous = -1
-    for pair in pairs[1:] if pairs and pairs[0].startswith("qid:") else pairs:
+    for pair in pairs:
         index, _, value = pair.partition(":")
-        if not (index.isdecimal() and is_number(value)):
+        if not (index.isdecimal() and is_float(value) and pair.isascii() and "_" not in pair):
             return f"{pair[:40]!r} is not index:value. Write pairs such as 3:0.5, with spaces between."
         if len(index) > 10 or int(index) >= 2**31:
             return f"index {index[:40]} is past the limit on dimension. Renumber or hash the features."
         if int(index) <= previous:
             return f"index {index} follows {previous}. Sort each row's indices in rising order, each once."
         previous = int(index)
-    return "this is not of the form `label index:value ...`. Mend or remove the line."
+    return None

@@ -6,8 +6,9 @@ import numpy as np
 
 from netsim.arrays import Array
 from netsim.data.dataset import Dataset, Reading, join
-from netsim.data.text import is_number
-from netsim.errors import ScenarioError, suggest
+from netsim.errors import ScenarioError
+from netsim.text.files import blaming
+from netsim.text.numbers import is_float
 
 
 def from_memory(name: str, value: Any, reading: Reading) -> Dataset:
@@ -18,7 +19,8 @@ def from_memory(name: str, value: Any, reading: Reading) -> Dataset:
             return join(name, [from_arrays(f"{name}[{k}]", *part).checked() for k, part in parts])
         return from_arrays(name, *value)
     if hasattr(value, "columns") and reading.labelled:
-        place = label_column(name, [str(column) for column in value.columns], reading.label)
+        with blaming(name):
+            place = reading.label_column([str(column) for column in value.columns])
         others = [number for number in range(value.shape[1]) if number != place]
         return from_arrays(name, value.iloc[:, others], value.iloc[:, place])
     return from_arrays(name, value, None)
@@ -29,28 +31,11 @@ def _by_agent(features: Any, labels: Any) -> bool:
     return listed and getattr(features[0], "ndim", 0) > 1 and np.ndim(labels[0]) > 0
 
 
-def label_column(name: str, columns: list[str], label: str | int | None) -> int:
-    """The place of the label column, from 0."""
-    if isinstance(label, str):
-        for spell in (str, str.casefold):
-            if spell(label) in (names := [spell(column) for column in columns]):
-                return names.index(spell(label))
-        raise ScenarioError(f"problem.label: {name} has no column {label!r}. {suggest(label, columns[:50])}")
-    if label is not None and label > len(columns):
-        raise ScenarioError(f"problem.label: {name} has only {len(columns)} columns, not {label}.")
-    return (label or len(columns)) - 1
-
-
 def from_arrays(name: str, features: Any, labels: Any) -> Dataset:
     """Anything that NumPy or SciPy takes for a matrix, and its labels."""
     columns = [str(column) for column in features.columns] if hasattr(features, "columns") else None
-    return Dataset(
-        name,
-        _matrix(name, features, columns),
-        None if labels is None else _labels(name, labels),
-        None,
-        columns,
-    )
+    matrix = _matrix(name, features, columns)
+    return Dataset(name, matrix, None if labels is None else _labels(name, labels), columns=columns)
 
 
 def _matrix(name: str, features: Any, columns: list[str] | None) -> Any:
@@ -82,7 +67,7 @@ def _numbers(name: str, cells: Array, columns: list[str] | None) -> Array:
     try:
         return cells.astype(np.float64)
     except (TypeError, ValueError):
-        row, column = next(place for place, cell in np.ndenumerate(cells) if not is_number(cell))
+        row, column = next(place for place, cell in np.ndenumerate(cells) if not is_float(cell))
         raise ScenarioError(
             f"{name}, row {row + 1}: column {repr(columns[column]) if columns else column + 1} is "
             f"{str(cells[row, column])!r}, not a number. Encode that column as numbers, or leave it out."

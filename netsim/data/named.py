@@ -86,12 +86,8 @@ def _covertype() -> Dataset:
     features, labels = (find_local(f"covertype_small_{part}.csv.gz") for part in ("features", "labels"))
     if not (features and labels) or find_local("covtype.libsvm.binary.bz2", "covtype.libsvm.binary"):
         return _libsvm("covtype.libsvm.binary.bz2", 581_012, 54, "covtype.libsvm.binary")
-
-    def read() -> Dataset:
-        columns = [read_file(path, Reading(labelled=False)).features for path in (features, labels)]
-        return Dataset("covertype", columns[0], columns[1][:, 0])
-
-    return cached("covertype", digest(features) + digest(labels), read)
+    columns = [read_file(path, Reading(labelled=False)).features for path in (features, labels)]
+    return Dataset("covertype", columns[0], columns[1][:, 0])
 
 
 def _mnist(part: str) -> Dataset:
@@ -102,7 +98,7 @@ def _mnist(part: str) -> Dataset:
 
 def _tiny_imagenet(part: str) -> Dataset:
     path = fetch(TINY_IMAGENET_SITE, "tiny-imagenet-200.zip", "tiny-imagenet-10class-sample.tar.gz")
-    return cached("tiny-imagenet", f"{digest(path)}-{part}", lambda: images.read_tiny_imagenet(path, part))
+    return cached("tiny-imagenet", digest(path, part), lambda: images.read_tiny_imagenet(path, part))
 
 
 def _bundled(loader: str, scale: float = 1.0) -> Dataset:

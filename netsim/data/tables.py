@@ -1,204 +1,158 @@
 """CSV, TSV and the like: numeric columns, one of which may be a column of labels."""
 
-import csv
-import io
-import re
+import unicodedata
+from array import array
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Sequence
 from itertools import chain, islice
+from math import isfinite
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from netsim.arrays import Array
 from netsim.data.dataset import Dataset, Reading
-from netsim.data.memory import label_column
-from netsim.data.text import MAYBE_THOUSANDS, MISSING, SEPARATORS, Row, is_number, refuse_if_data
 from netsim.errors import ScenarioError
-
-_HEAD_ROWS = 50
-_CHUNK_CELLS = 100_000
-_TRUTH = {"true": "1", "false": "0"}
-_WITH_COMMA = re.compile(r"[-+]?\d*,\d+([eE][-+]?\d+)?")
+from netsim.text.numbers import MISSING, Numbers, is_float, is_numeric
+from netsim.text.rows import HEAD_ROWS, Row, Table, refuse_if_data, skipped_note, usual_width
 
 
-def parse_table(name: str, text: str, reading: Reading) -> Dataset:
-    """The separator, the header and a title above it are told from the first rows."""
-    separator = max(SEPARATORS, key=lambda each: _fit(text, each))
-    rows = _rows(name, text, separator)
-    head = list(islice(rows, _HEAD_ROWS))
+def read_table(path: Path, reading: Reading) -> Dataset:
+    """The header, and titles above it, are told from the first rows."""
+    table = Table(path, free_form=False)
+    rows = (row if row.cells[-1] else Row(row.line, row.cells[: row.width]) for row in table.rows())
+    head = list(islice(rows, HEAD_ROWS))
     if not head:
-        raise ScenarioError(f"{name} has no rows.")
-    width = _usual_width(head)
-    notes = []
+        raise ScenarioError("the file has no rows")
+    with_numbers = [row for row in head if any(map(is_numeric, row.cells))]
+    width = usual_width(len(row.cells) for row in with_numbers or head)
+    titles = []
     while len(head) > 1 and _is_title(head[0].cells, width):
-        where = f"{name}, line {head[0].line}"
-        refuse_if_data(head.pop(0), where)
-        notes.append(f"{where}: read as a title, and left out.")
-    has_header = _has_header(name, head) if reading.header is None else reading.header
-    header = [cell.strip() for cell in head.pop(0).cells] if has_header else None
+        refuse_if_data(head[0])
+        titles.append(head.pop(0))
+    notes = skipped_note(titles)
+    header = head.pop(0).cells if (_has_header(head) if reading.header is None else reading.header) else None
+    if not head:
+        raise ScenarioError("the file has no rows below its header")
     if header is None and isinstance(reading.label, str):
-        raise ScenarioError(f"problem.label: {name} has no header. Give the column's number, from 1.")
+        raise ScenarioError("there is no header. Give problem.label as the column's number, from 1")
     columns = header or [str(number + 1) for number in range(width)]
     kept = list(range(len(columns)))
-    label = kept.pop(label_column(name, columns, reading.label)) if reading.labelled else None
+    label = kept.pop(reading.label_column(columns)) if reading.labelled else None
     if kept[:1] == [0] and columns[0] in ("", "Unnamed: 0"):
-        notes.append(f"{name}: the first column has no name, so it is read as row names and left out.")
+        notes.append("The first column has no name, so it is read as row names and left out.")
         kept.pop(0)
-    features, labels = _Body(name, columns, kept, label).read(chain(head, rows))
-    return Dataset(name, features, labels, columns=header and [header[k] for k in kept], notes=notes)
-
-
-def _rows(name: str, text: str, separator: str) -> Iterator[Row]:
-    """The rows that hold something, without their trailing empty cells."""
-    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
-    try:
-        for cells in reader:
-            while cells and not cells[-1].strip():
-                cells.pop()
-            if cells and not _is_comment(cells, separator):
-                yield Row(reader.line_num, cells)
-    except csv.Error as error:
-        raise ScenarioError(
-            f"{name}, line {reader.line_num}: {error}. Look for an unclosed quote at or above that line."
-        ) from error
-
-
-def _is_comment(cells: list[str], separator: str) -> bool:
-    # "#N/A,1,2" is a row with a hole, and "#,x,y" is a header.
-    return cells[0][:1] == "#" and (len(cells) == 1 or " " in (separator, cells[0][1:2]))
-
-
-def _fit(text: str, separator: str) -> tuple[float, bool]:
-    """How well a separator explains the first rows: the share of cells that are numbers."""
-    try:
-        head = list(islice(_rows("", text[:1_000_000], separator), _HEAD_ROWS))
-    except ScenarioError:
-        return -1.0, False
-    cells = [cell for row in head for cell in row.cells[:100]]
-    if not head or _usual_width(head) == 1:
-        return 0.0, separator == ","
-    return sum(map(_is_numeric, cells)) / len(cells), False
-
-
-def _usual_width(head: list[Row]) -> int:
-    counts = Counter(len(row.cells) for row in head)
-    with_numbers = Counter(len(row.cells) for row in head if any(map(_is_numeric, row.cells)))
-    return max((with_numbers or counts).items(), key=lambda item: (item[1], item[0]))[0]
-
-
-def _plain(cell: str) -> str:
-    cell = cell.strip().replace("\N{MINUS SIGN}", "-")
-    return _TRUTH.get(cell.lower(), cell)
-
-
-def _is_numeric(cell: str) -> bool:
-    return is_number(_plain(cell).replace(",", "."))
+    body = _Body(columns, kept, label)
+    features, labels = body.at_once(table, head[0]) or body.row_by_row(chain(head, rows))
+    notes = [f"{path}: {note}" for note in notes]
+    return Dataset(str(path), features, labels, columns=header and [header[k] for k in kept], notes=notes)
 
 
 def _is_title(cells: list[str], width: int) -> bool:
-    if not any(map(_is_numeric, cells)) and len(cells) >= width:
-        return False
-    return (
-        len(cells) < width and not _is_numeric(cells[0]) and sum(map(_is_numeric, cells)) <= len(cells) // 2
-    )
+    return len(cells) < width and not is_numeric(cells[0]) and sum(map(is_numeric, cells)) <= len(cells) // 2
 
 
-def _has_header(name: str, head: list[Row]) -> bool:
+def _has_header(head: list[Row]) -> bool:
     first = head[0].cells
-    numbers = [cell.strip() for cell in first if _is_numeric(cell)]
+    numbers = [cell for cell in first if is_numeric(cell)]
     if not numbers:
-        return True
+        return not all(map(_is_value, first))
     below = head[1].cells if len(head) > 1 else []
-    words = [a for a, b in zip(first, below) if _is_numeric(b) and not _is_numeric(a)]
-    named = any(word.strip().lower() not in MISSING for word in words)
-    counting = numbers == [str(number) for number in range(len(numbers))]
+    named = any(not _is_value(cell) and is_numeric(under) for cell, under in zip(first, below))
+    counting = all(cell == str(number) for number, cell in enumerate(numbers))
     if named and counting and len(numbers) > 1:
         return True
     if named or (counting and len(numbers) == len(first) > 2):
         raise ScenarioError(
-            f"{name}, line {head[0].line}: {', '.join(first[:6])[:80]!r} could be a header or data. "
-            "Set problem.header to true or false."
+            f"line {head[0].line}: {', '.join(first[:6])[:80]!r} could be a header or data. "
+            "Set problem.header to true or false"
         )
     return False
 
 
 class _Body:
-    """Converts the rows a chunk at a time, so that the cells are never all in memory as text."""
+    """The rows below the header, as features from the `kept` columns and labels."""
 
-    def __init__(self, name: str, columns: list[str], kept: list[int], label: int | None) -> None:
-        self.name, self.columns, self.kept, self.label = name, columns, kept, label
-        #: Where a number was first written with a decimal comma that is certain, that is not, or a point.
-        self.marks: dict[str, str] = {}
+    def __init__(self, columns: list[str], kept: list[int], label: int | None) -> None:
+        self.columns, self.kept, self.label = columns, kept, label
+        self._numbers = Numbers()
 
-    def read(self, rows: Iterator[Row]) -> tuple[Array, Array | None]:
-        blocks = [np.empty((0, len(self.kept)))]
-        labels: list[Row] = []
-        while chunk := list(islice(rows, _CHUNK_CELLS // len(self.columns) + 1)):
-            for line, cells in chunk:
-                if len(cells) != len(self.columns):
-                    raise ScenarioError(
-                        f"{self.name}, line {line}: the last value is in column {len(cells)}, but the table "
-                        f"has {len(self.columns)} columns. Give each column one value, or remove the row."
-                    )
-            blocks.append(self._numbers(chunk, self.kept))
-            if self.label is not None:
-                labels += [Row(line, [" ".join(cells[self.label].split())]) for line, cells in chunk]
-        result = np.concatenate(blocks), None if self.label is None else self._labels(labels, self.label)
-        if "unsure" in self.marks and ("comma" not in self.marks):
-            raise ScenarioError(
-                f"{self.marks['unsure']}, in which the comma may mark decimals or thousands. "
-                "Save the numbers with a decimal point and no separator of thousands."
-            )
-        if "comma" in self.marks and "point" in self.marks:
-            raise ScenarioError(
-                f"{self.marks['point']}, but other numbers have a decimal comma. Write all of them one way, "
-                "with no separator of thousands."
-            )
-        return result
-
-    def _numbers(self, chunk: list[Row], kept: list[int]) -> Array:
+    def at_once(self, table: Table, first: Row) -> tuple[Array, Array | None] | None:
+        """By NumPy's reader, which is several times quicker; None unless the table is plain and sound."""
+        words: dict[str, int] = {}
+        converters: dict[int, Callable[[str], float]] = {} if 0 in (*self.kept[:1], self.label) else {0: len}
+        if len(first.cells) != len(self.columns):
+            return None
+        if self.label is not None and not is_float(first.cells[self.label]):
+            converters[self.label] = lambda word: words.setdefault(word, len(words))
+        lines, separator = islice(table.lines(), first.line - 1, None), table.separator.strip(" ") or None
         try:
-            block = np.array([cells for _, cells in chunk], object)[:, kept].astype(np.float64)
-            if np.isfinite(block).all():
-                return block
+            values = np.loadtxt(lines, float, None, separator, converters or None, ndmin=2, quotechar='"')
         except ValueError:
-            pass
-        numbers = [[self._number(line, k, cells[k]) for k in kept] for line, cells in chunk]
-        return np.array(numbers)
+            return None
+        if values.shape[1] != len(self.columns) or not np.isfinite(values).all():
+            return None
+        features = values.take(self.kept, axis=1)
+        if not words:
+            return features, None if self.label is None else values[:, self.label].copy()
+        if any(_is_value(word.strip()) or '"' in word or "\n" in word for word in words):
+            return None
+        names = list(map(_tidied, words))
+        return features, _spelled_alike([names[code] for code in values[:, self.label].astype(int).tolist()])
 
-    def _number(self, line: int, column: int, cell: str) -> float:
-        plain = _plain(cell)
-        if _WITH_COMMA.fullmatch(plain):
-            self._mark("unsure" if MAYBE_THOUSANDS.fullmatch(plain) else "comma", line, column, cell)
-            plain = plain.replace(",", ".")
-        elif "." in plain:
-            self._mark("point", line, column, cell)
-        if is_number(plain) and np.isfinite(number := float(plain)):
-            return number
-        if plain.lower() in MISSING or is_number(plain):
-            mend = "a missing (NaN) or infinite value. Fill in a finite number, or remove the row"
-        else:
+    def row_by_row(self, rows: Iterable[Row]) -> tuple[Array, Array | None]:
+        """Takes what spreadsheets write, and names the cell that it cannot take."""
+        values, count = array("d"), 0
+        labels: list[str] = []
+        first_lines: dict[str, int] = {}
+        for line, cells in rows:
+            if len(cells) != len(self.columns):
+                raise ScenarioError(
+                    f"line {line}: the last value is in column {len(cells)}, but the table has "
+                    f"{len(self.columns)} columns. Give each column one value, or remove the row"
+                )
+            values.fromlist(self._finite(line, [cells[k] for k in self.kept], self.kept))
+            count += 1
+            if self.label is not None:
+                labels.append(_tidied(cells[self.label]))
+                first_lines.setdefault(labels[-1], line)
+        read = None if self.label is None else self._labels(labels, first_lines, self.label)
+        self._numbers.check()
+        return np.frombuffer(values).reshape(count, -1), read
+
+    def _finite(self, line: int, cells: list[str], columns: Sequence[int]) -> list[float]:
+        values: Any = self._numbers.read(line, cells)
+        if None not in values and all(map(isfinite, values)):
+            return list(values)
+        k = next(k for k, value in enumerate(values) if value is None or not isfinite(value))
+        if values[k] is None:
             mend = "not a plain number. Write it as one, remove the column, or name it in problem.label"
-        raise ScenarioError(f"{self._where(line, column, cell)}, {mend}.")
-
-    def _mark(self, kind: str, line: int, column: int, cell: str) -> None:
-        if kind not in self.marks:
-            self.marks[kind] = self._where(line, column, cell)
-
-    def _where(self, line: int, column: int, cell: str) -> str:
-        return f"{self.name}, line {line}: column {self.columns[column]!r} is {cell.strip()[:40]!r}"
-
-    def _labels(self, labels: list[Row], column: int) -> Array:
-        first_lines = {cells[0]: line for line, cells in reversed(labels)}
-        if all(_is_numeric(label) or label.lower() in MISSING for label in first_lines):
-            meaning: dict[str, float | str] = {
-                label: self._number(line, column, label) for label, line in first_lines.items()
-            }
         else:
-            # "Yes" and "yes" are one label, spelled the commoner way.
-            counts = Counter(cells[0] for _, cells in labels)
-            spelling = {label.casefold(): label for label, _ in reversed(counts.most_common())}
-            meaning = {label: spelling[label.casefold()] for label in counts}
-            for label in MISSING & set(spelling):
-                self._number(first_lines[spelling[label]], column, spelling[label])
-        return np.array([meaning[cells[0]] for _, cells in labels])
+            mend = "a missing (NaN) or infinite value. Fill in a finite number, or remove the row"
+        raise ScenarioError(f"line {line}: column {self.columns[columns[k]]!r} is {cells[k][:40]!r}, {mend}")
+
+    def _labels(self, labels: list[str], first_lines: dict[str, int], column: int) -> Array:
+        are_values = all(map(_is_value, first_lines))
+        # Among words only a missing label is read as a number, which refuses it.
+        meaning = {
+            label: self._finite(line, [label], [column])[0]
+            for label, line in first_lines.items()
+            if are_values or label.lower() in MISSING
+        }
+        return np.array([meaning[label] for label in labels]) if are_values else _spelled_alike(labels)
+
+
+def _is_value(cell: str) -> bool:
+    return is_numeric(cell) or cell.lower() in MISSING
+
+
+def _tidied(label: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", label).split())
+
+
+def _spelled_alike(labels: list[str]) -> Array:
+    """Labels that differ only in case are one, spelled the commoner way."""
+    counts = Counter(labels)
+    spelling = {label.casefold(): label for label, _ in reversed(counts.most_common())}
+    return np.array([spelling[label.casefold()] for label in labels])

@@ -10,8 +10,10 @@ import numpy as np
 
 from netsim.arrays import Array
 from netsim.errors import ScenarioError, name_some, suggest
+from netsim.text.files import blaming, read_lines
+from netsim.text.rows import read_rows
+from netsim.text.square import MOST_COLUMNS, Square, square_matrix
 from netsim.topology.graph import Graph
-from netsim.topology.tables import MOST_COLUMNS, Square, blaming, read_lines, read_rows, square_matrix
 from netsim.units import MILLISECOND, SECOND
 
 EARTH_RADIUS = 6_371_008.8

@@ -10,11 +10,10 @@ from typing import Any
 import networkx
 import numpy as np
 
-from netsim.data.text import OPENERS
 from netsim.errors import ScenarioError
+from netsim.text.files import check_file_size, open_file, read_lines
 from netsim.topology.naming import in_agent_order
 from netsim.topology.shape import Shape, check_size
-from netsim.topology.tables import check_file_size, read_lines
 
 # The Internet Topology Zoo's names come first.
 _LATITUDE = ("Latitude", "latitude", "lat")
@@ -25,7 +24,7 @@ _SPEED = ("LinkSpeedRaw",)
 def read_graphml(path: Path) -> Any:
     check_file_size(path)
     try:
-        with OPENERS.get(path.suffix.lower(), open)(path, "rb") as file:
+        with open_file(path, "rb") as file:
             return networkx.read_graphml(file, force_multigraph=True)
     except Exception as error:  # The reader lets out whatever its parsers and conversions raise.
         raise ScenarioError(f"this is not valid GraphML: {error}") from None

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from netsim.errors import ScenarioError, name_some
+from netsim.text.files import blaming
 from netsim.topology.drawing import draw_connected, draw_to_gap
 from netsim.topology.edge_lists import from_pairs
 from netsim.topology.graph import Graph
 from netsim.topology.kinds import FAMILIES
 from netsim.topology.shape import Shape, check_size
-from netsim.topology.tables import blaming
 from netsim.topology.weights import weigh, with_spectrum
 
 if TYPE_CHECKING:

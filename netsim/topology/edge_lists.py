@@ -2,21 +2,17 @@
 
 import re
 from array import array
-from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 
 import numpy as np
 
 from netsim.arrays import Array
-from netsim.data.text import Row, refuse_if_data
 from netsim.errors import ScenarioError
+from netsim.text.rows import HEAD_ROWS, Row, refuse_if_data, skipped_note, usual_width
 from netsim.topology.naming import in_agent_order, integer
 from netsim.topology.shape import MOST_AGENTS, MOST_LINKS, Shape, check_size
-from netsim.topology.tables import skipped_note
 
-#: Titles and a header are looked for in this many rows.
-HEAD_ROWS = 20
 _SOURCE = re.compile(r"(source|src|from|start|origin)[ _.-]?(node)?[ _.-]?(id)?", re.IGNORECASE)
 _TARGET = re.compile(r"(target|tgt|dst|dest|destination|to|end)[ _.-]?(node)?[ _.-]?(id)?", re.IGNORECASE)
 
@@ -50,8 +46,8 @@ def read_edge_list(rows: Iterator[Row], directed: bool) -> Shape:
             "or the header `source target` above it"
         )
 
-    width = Counter(row.width for row in reversed(head)).most_common(1)[0][0]
-    left = min(next(i for i, cell in enumerate(row.cells) if cell) for row in head)
+    width = usual_width(row.width for row in head)
+    left = min(row.margin for row in head)
     edges = _Edges((left, left + 1), width)
     edges.add(rows)
     titles = _titles(head, edges)
@@ -94,7 +90,7 @@ def _titles(head: list[Row], later: "_Edges") -> int:
             joined = any(word in nodes or word in later.nodes for word in words)
             if row.width > 1 and (joined or (row.width == later.width and len(words) == 1)):
                 return i
-            refuse_if_data(row, f"line {row.line}")
+            refuse_if_data(row)
         elif row.width > 1 and not _gives_sizes(
             row, len(nodes | later.nodes.keys()), len(head) - i - 1 + len(later)
         ):

@@ -6,12 +6,14 @@ from pathlib import Path
 
 import numpy as np
 
-from netsim.data.text import OPENERS, Row
 from netsim.errors import ScenarioError
-from netsim.topology.edge_lists import HEAD_ROWS, named_columns, read_edge_list
+from netsim.text.files import OPENERS
+from netsim.text.numbers import number
+from netsim.text.rows import HEAD_ROWS, Row, read_rows
+from netsim.text.square import square_matrix
+from netsim.topology.edge_lists import named_columns, read_edge_list
 from netsim.topology.matrices import from_adjacency, read_matrix
 from netsim.topology.shape import Shape
-from netsim.topology.tables import number, read_rows, square_matrix
 
 _BY_SUFFIX = {
     ".graphml": "graphml",

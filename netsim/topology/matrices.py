@@ -8,9 +8,11 @@ from scipy import sparse
 
 from netsim.arrays import Array
 from netsim.errors import ScenarioError, name_some
+from netsim.text.files import check_file_size
+from netsim.text.rows import read_rows, skipped_note
+from netsim.text.square import Square, square_matrix
 from netsim.topology.naming import in_agent_order
 from netsim.topology.shape import Shape, check_size
-from netsim.topology.tables import Square, check_file_size, read_rows, skipped_note, square_matrix
 
 #: Loose enough for single precision, or six decimal places.
 _TOLERANCE = 1e-5

@@ -35,6 +35,9 @@ def read(tmp_path):
         "Survey of 2024,,\nExported,2024\n\na,b,y\n1.5,-2,1\n0.25,3,0\n4,0,1\n",
         ",a,b,y\n0,1.5,-2,1\n1,0.25,3,0\n2,4,0,1\n",
         "0,1,y\n1.5,-2,1\n0.25,3,0\n4,0,1\n",
+        "1,5 -2 1\n0,25 3 0\n4,0 0 1\n",
+        '"a\n(cm)",b,y\n1.5,-2,1\n0.25,3,0\n4,0,1\n',
+        ",a,b,y\nr1,1.5,-2,1\n# r2,9,9,9\nr3,0.25,3,0\nr4,4,0,1\n",
         "1 1:1.5 2:-2\n0 1:0.25 2:3\n1 1:4\n",
         "\ufeff# zero-based\r\n1 qid:1 0:1.5 1:-2 # note\r\n\r\n0 qid:2 0:0.25\t1:3\r\n1 qid:2 0:4\r\n",
     ],
@@ -55,14 +58,20 @@ def test_compressed_files_are_read_and_truncated_ones_refused(read, suffix, modu
 
 def test_what_is_left_out_of_a_table_is_noted(read):
     notes = read("My data\n,a,y\n0,1.5,1\n1,2,0\n").notes
-    assert "line 1: read as a title" in notes[0] and "row names" in notes[1]
+    assert "title or header: 1 ('My data')" in notes[0] and "row names" in notes[1]
 
 
 @pytest.mark.parametrize("label", ["kind", "KIND", 1])
 def test_the_label_column_can_be_named_and_hold_text(read, label):
-    data = read("Kind,a,b\nred fox,1.5,-2\nowl,0.25,3\nRed Fox,4,0\n", label=label)
+    data = read("Kind,a,b\nr\u00e9d fox,1.5,-2\nowl,0.25,3\nRe\u0301d  Fox,4,0\n", label=label)
     assert data.features.tolist() == FEATURES
-    assert data.labels.tolist() == ["red fox", "owl", "red fox"]
+    assert data.labels.tolist() == ["r\u00e9d fox", "owl", "r\u00e9d fox"]
+
+
+@pytest.mark.parametrize("end", ["\n", ",\n"], ids=["plain", "trailing commas"])
+def test_labels_may_hold_what_elsewhere_marks_a_comment_or_a_separator(read, end):
+    data = read(end.join(["%,a,b", "#f00,1.5,-2", "% up;down,0.25,3", '"x, y",4,0', ""]), label="%")
+    assert (data.features.tolist(), data.labels.tolist()) == (FEATURES, ["#f00", "% up;down", "x, y"])
 
 
 def test_an_ambiguous_header_is_settled_by_the_setting(read):
@@ -77,6 +86,7 @@ def test_an_ambiguous_header_is_settled_by_the_setting(read):
     [
         ("a,b,y\n1,2,1\n3,,0\n", r"line 3: column 'b' is '', a missing"),
         ("a,b,y\n1,2,1\ninf,1,0\n", r"line 3: column 'a' is 'inf'"),
+        ("NA,nan\n3,4\n", r"line 1: column '1' is 'NA'"),
         ("NA,2,1\n3,4,0\n", r"line 1: column '1' is 'NA'"),
         ("a,b,y\n1,2,1\n#N/A,4,0\n", r"line 3: column 'a'"),
         ("a,b,y\n1,2,cat\n3,4,?\n5,6,dog\n", r"line 3: column 'y'"),
@@ -86,12 +96,16 @@ def test_an_ambiguous_header_is_settled_by_the_setting(read):
         ("a;b;y\n1,5;2;1\n1.200;4;0\n", "decimal comma"),
         ("1.5\t2,1\n3,4,0\n5,6,1\n", "line 1 looks like data"),
         ("1.5 2 1\n3,4,0\n5,6,1\n7,8,0\n", "line 1 looks like data"),
+        ('a,y\n1,cat\n2,"dog\n3,cat\n', "line 3: .*unclosed quote"),
         ("a,b,y\n", "no rows"),
         ("", "no rows"),
         ("a,y\n1,0\n".encode("utf-16"), "UTF-8"),
         ("1 1:1\n\n0 1:1 4:nan\n", "row 2: column 4 is NaN"),
         ("1 1:1\n0 1:1e300\n", "row 2: column 1 is 1e"),
         ("1 1:1\n# note\n0 5:1 2:1\n", "line 3: index 2 follows 5"),
+        ("1 1:1\n0 2:1 2:1\n", "line 2: index 2 follows 2"),
+        ("1 1:1\n0 -2:1\n", "line 2: '-2:1' is not index:value"),
+        ("1 1:1\n0 1:2:3 4\n", "line 2: '1:2:3' is not index:value"),
         ("1 1:1\n0 1:0,5\n", "line 2: '1:0,5' is not index:value"),
         ("1,2 1:1\n0 2:1\n", "line 1: .*multi-label"),
         ("1 1:1\n0 99999999999:1\n", "line 2: .*limit"),
@@ -144,6 +158,7 @@ def test_the_cache_follows_content_and_survives_damage(read, private_cache, monk
     for entry in entries:
         entry.write_bytes(entry.read_bytes()[:100])
     assert read("1 2:3\n").features[0, 1] == 3
+    assert [read("5,7\n", label=label).labels[0] for label in (1, 2, 1)] == [5, 7, 5]
     monkeypatch.setattr(files, "_parse", None)
     assert read("1 2:3\n").features[0, 1] == 3
 
