@@ -7,13 +7,12 @@ from matplotlib.cm import ScalarMappable
 from matplotlib.collections import LineCollection
 from matplotlib.colors import ListedColormap, Normalize
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
 
 from netsim.arrays import Array
 from netsim.output import plots
 from netsim.output.words import number
 
-#: Past these a drawing is a tangle, and slow to lay out, so the graph is shown as a matrix.
+#: Past these a drawing is a tangle, so the graph is shown as a matrix.
 _MOST_LAID_OUT = 128
 _MOST_ON_A_MAP = 1000
 _MOST_LINKS = 3000
@@ -30,14 +29,32 @@ def positions(agents: int, details: dict[str, Array]) -> Array | None:
     coordinates = details.get("coordinates")
     if coordinates is not None and agents <= _MOST_ON_A_MAP and np.isfinite(coordinates).mean() > 0.5:
         return _on_a_map(coordinates, source, target)
-    if agents > _MOST_LAID_OUT:
-        return None
-    import networkx
+    return _by_hops(agents, source, target) if agents <= _MOST_LAID_OUT else None
 
-    graph = networkx.empty_graph(agents)
-    graph.add_edges_from(zip(source.tolist(), target.tolist()))
-    layout = networkx.kamada_kawai_layout(graph)
-    return np.array([layout[agent] for agent in range(agents)])
+
+def _by_hops(agents: int, source: Array, target: Array) -> Array:
+    """Places whose distances are close to the hops between agents, by stress majorization.
+
+    Importing networkx and an optimizer for this would cost more than the rest of the page.
+    """
+    hops = np.full((agents, agents), np.inf)
+    hops[source, target] = hops[target, source] = 1
+    for via in range(agents):
+        hops = np.minimum(hops, hops[:, via, None] + hops[via])
+    np.fill_diagonal(hops, np.inf)
+    apart = ~np.eye(agents, dtype=bool)
+    hops[apart & np.isinf(hops)] = hops.max(where=np.isfinite(hops), initial=1) + 1
+
+    def laplacian(weights: Array) -> Array:
+        return np.diag(weights.sum(axis=1)) - weights
+
+    # Points of the plane are complex numbers. They start on a circle, in order.
+    places = np.exp(2j * np.pi * np.arange(agents) / agents)
+    inverse = np.linalg.inv(laplacian(hops**-2) + 1 / agents)
+    for _ in range(200):
+        distances = np.maximum(np.abs(places[:, None] - places), 1e-9)
+        places = inverse @ (laplacian(1 / (hops * distances)) @ places)
+    return np.column_stack([places.real, places.imag])
 
 
 def _on_a_map(coordinates: Array, source: Array, target: Array) -> Array:
@@ -71,9 +88,7 @@ def link_figure(
     )
     figure.text(0.45, 0.95, f"{name}: {spread}", ha="center")
     if low < high:
-        bar = figure.colorbar(
-            scale, figure.add_axes((0.86, 0.15, 0.022, 0.72)), ticks=MaxNLocator(4, steps=[1, 2, 5, 10])
-        )
+        bar = figure.colorbar(scale, figure.add_axes((0.86, 0.15, 0.022, 0.72)), ticks=plots.round_ticks(4))
         bar.set_label(f"{name} ({unit.strip()})")
     return figure
 
@@ -145,8 +160,8 @@ def time_figure(computing: Array, waiting: Array) -> Figure:
     if agents <= 64:
         axes.vlines(edges[1:-1], 0, total.max(), color="white", linewidth=1)
     axes.set_xlim(edges[0], edges[-1])
-    axes.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10], integer=True, min_n_ticks=1))
-    axes.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+    axes.xaxis.set_major_locator(plots.round_ticks(6, integer=True, min_n_ticks=1))
+    axes.yaxis.set_major_locator(plots.round_ticks(5))
     place = {"loc": "lower right", "bbox_to_anchor": (1, 0.98), "ncols": 2, "borderaxespad": 0}
     plots.legend(axes, [work, idle], ["Computing", "Waiting"], **place)
     return figure

@@ -2,6 +2,8 @@
 
 import io
 import itertools
+import math
+import re
 import threading
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
@@ -14,7 +16,7 @@ import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import EngFormatter, LogLocator, MaxNLocator, NullLocator
+from matplotlib.ticker import EngFormatter, LogLocator, MaxNLocator, NullLocator, ScalarFormatter
 
 from netsim.arrays import Array
 from netsim.output.folder import replacing
@@ -45,6 +47,8 @@ _SETTINGS: dict[Any, Any] = {
     # Publishers refuse Type 3 fonts.
     "pdf.fonttype": 42,
 }
+#: Powers are written with these, since typesetting them would take most of a report's time.
+_PLAIN, _RAISED = "\u22120123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹"
 _lock = threading.RLock()
 
 
@@ -64,6 +68,15 @@ class Window:
     label: str
     start: float
     end: float
+
+
+def _ten_to(power: str) -> str:
+    return "10" + power.replace("-", _PLAIN[0]).translate(str.maketrans(_PLAIN, _RAISED))
+
+
+class _LinearFormatter(ScalarFormatter):
+    def get_offset(self) -> str:
+        return re.sub(r"(?:^1)?e(\D?\d+)", lambda found: f"\u00d7{_ten_to(found[1])}", super().get_offset())
 
 
 @contextmanager
@@ -106,20 +119,8 @@ def line_figure(
     every_y = np.concatenate([_drawable(curve.y, positive=True) for curve in curves] or [np.empty(0)])
     every_y = every_y[~np.isnan(every_y)]
     log_y = log_y and len(every_y) > 0 and every_y.max() > 10 * min(every_y.min(), target or np.inf)
-    if log_y:
-        axes.set_yscale("log")
-        axes.yaxis.set_major_locator(LogLocator(numticks=7))
-        axes.yaxis.set_minor_locator(NullLocator())
-    else:
-        axes.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
-        axes.ticklabel_format(axis="y", scilimits=(-3, 4), useOffset=True, useMathText=True)
-    if log_x:
-        axes.set_xscale("log")
-    else:
-        whole = all(np.array_equal(curve.x, np.round(curve.x)) for curve in curves)
-        axes.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10], integer=whole))
-        if any(np.nanmax(curve.x, initial=0) >= 1e4 for curve in curves):
-            axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+    _rule_y(axes, log_y)
+    _rule_x(axes, log_x, curves)
 
     lines = []
     for curve, colour, dash in zip(curves, itertools.cycle(COLOURS), itertools.cycle(_DASHES)):
@@ -144,6 +145,32 @@ def line_figure(
     if any(curve.label for curve in curves):
         legend(axes, lines, [curve.label for curve in curves])
     return figure
+
+
+def round_ticks(most: int, **options: Any) -> MaxNLocator:
+    return MaxNLocator(most, steps=[1, 2, 5, 10], **options)
+
+
+def _rule_y(axes: Axes, log: bool) -> None:
+    if log:
+        axes.set_yscale("log")
+        axes.yaxis.set_major_locator(LogLocator(numticks=7))
+        axes.yaxis.set_major_formatter(lambda y, _: _ten_to(str(round(math.log10(y)))))
+        axes.yaxis.set_minor_locator(NullLocator())
+    else:
+        axes.yaxis.set_major_locator(round_ticks(5))
+        axes.yaxis.set_major_formatter(_LinearFormatter())
+        axes.ticklabel_format(axis="y", scilimits=(-3, 4), useOffset=True)
+
+
+def _rule_x(axes: Axes, log: bool, curves: Sequence[Curve]) -> None:
+    if log:
+        axes.set_xscale("log")
+        return
+    whole = all(np.array_equal(curve.x, np.round(curve.x)) for curve in curves)
+    axes.xaxis.set_major_locator(round_ticks(6, integer=whole))
+    if any(np.nanmax(curve.x, initial=0) >= 1e4 for curve in curves):
+        axes.xaxis.set_major_formatter(EngFormatter(sep=""))
 
 
 def legend(axes: Axes, handles: Sequence[Any], labels: Sequence[str], **placement: Any) -> None:
@@ -193,7 +220,14 @@ def to_svg(figure: Figure) -> str:
     """An <svg> element to put in a page."""
     text = io.StringIO()
     figure.savefig(text, format="svg", dpi=150, metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
-    return text.getvalue()[text.getvalue().index("<svg") :]
+    svg = text.getvalue()
+
+    def raised(power: re.Match[str]) -> str:
+        plain = power[1].translate(str.maketrans(_RAISED, _PLAIN))
+        return f'10<tspan dy="-0.5em" font-size="75%">{plain}</tspan></text>'
+
+    # The reader's font may lack the raised digits.
+    return re.sub(f"10([{_RAISED}]+)</text>", raised, svg[svg.index("<svg") :])
 
 
 def export(figure: Figure, stem: Path, formats: Iterable[str] = FORMATS) -> list[Path]:
