@@ -3,7 +3,7 @@
 import threading
 import time
 from collections.abc import Callable, Mapping
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, nullcontext, suppress
 from dataclasses import dataclass
 from os.path import expanduser
 from pathlib import Path
@@ -14,10 +14,13 @@ import numpy as np
 from netsim.arrays import Array
 from netsim.blas import one_thread
 from netsim.execute import execute
-from netsim.outcome import Row
+from netsim.outcome import Outcome, Row
 from netsim.output import folder as files
-from netsim.output.words import LABELS, describe_plan, verdict
-from netsim.plan import Plan, make_plan
+from netsim.output.atomic import write_text
+from netsim.output.metrics import Metrics
+from netsim.output.progress import show_progress
+from netsim.output.words import describe_plan, verdict
+from netsim.plan import TARGETS, Plan, make_plan
 from netsim.scenario.expect import judge
 from netsim.scenario.files import locate, short_name
 from netsim.scenario.load import Source, load_scenario, naming
@@ -115,7 +118,7 @@ def _run(source: Source, options: Options, cancel: threading.Event) -> Result:
             )
             stack.enter_context(files.held(folder))
             with files.staging(folder) as scratch:
-                files.write_text(scratch / "scenario.toml", stored_text(plan.scenario, scratch))
+                write_text(scratch / "scenario.toml", stored_text(plan.scenario, scratch))
         return run_plan(plan, folder, cancel, began, options.get("progress", False))
 
 
@@ -131,39 +134,47 @@ def run_plan(
 
     `earlier` has the measurements that a resumed run keeps.
     """
-    metrics = files.Metrics(folder, earlier)
-    listeners: list[Callable[[Row], None]] = [metrics.add]
-
-    def on_row(row: Row) -> None:
-        for listener in listeners:
-            listener(row)
-
+    metrics = Metrics(folder, earlier)
     try:
-        with ExitStack() as stack:
-            if progress:
-                from netsim.output.progress import show_progress
+        with show_progress(plan) if progress else nullcontext(None) as show:
 
-                listeners.append(stack.enter_context(show_progress(plan)))
+            def on_row(row: Row) -> None:
+                metrics.add(row)
+                if show:
+                    show(row)
+
             outcome = execute(plan, on_row, cancel, folder, began)
     finally:
         rows = metrics.close()
 
-    summary = files.strict_json({"format": files.FORMAT, **outcome.summary})
-    exit_code, failures = judge(plan.scenario.expect, summary)
-    summary |= {"exit_code": exit_code, "expect": {"failures": failures} if plan.scenario.expect else None}
-    summary |= {"description": plan.scenario.description, "setup": describe_plan(plan), "notes": plan.notes}
-    summary["targets"] = plan.scenario.stop.model_dump(include=set(LABELS) - {"rounds"}, exclude_none=True)
-    summary["versions"] = files.versions()
+    summary = _summary(plan, outcome)
     if folder:
-        drawing = {"coordinates": plan.graph.coordinates, "names": plan.graph.names}
-        details = outcome.details | {
-            key: np.asarray(held) for key, held in drawing.items() if held is not None
-        }
-        files.write_results(folder, summary, outcome.x, details)
+        _store(folder, plan, outcome, summary, rows)
+    return Result(summary, rows, outcome.x, folder, summary["exit_code"])
 
-        from netsim.output.report import write_report
 
-        write_report(
-            files.StoredRun(folder, summary, rows, details, (folder / "scenario.toml").read_text("utf-8"))
-        )
-    return Result(summary, rows, outcome.x, folder, exit_code)
+def _summary(plan: Plan, outcome: Outcome) -> dict[str, Any]:
+    summary: dict[str, Any] = files.strict_json({"format": files.FORMAT, **outcome.summary})
+    exit_code, failures = judge(plan.scenario.expect, summary)
+    return summary | {
+        "exit_code": exit_code,
+        "expect": {"failures": failures} if plan.scenario.expect else None,
+        "description": plan.scenario.description,
+        "setup": describe_plan(plan),
+        "notes": plan.notes,
+        "targets": plan.scenario.stop.model_dump(include=set(TARGETS), exclude_none=True),
+        "versions": files.versions(),
+    }
+
+
+def _store(folder: Path, plan: Plan, outcome: Outcome, summary: dict[str, Any], rows: Array) -> None:
+    drawing = {"coordinates": plan.graph.coordinates, "names": plan.graph.names}
+    details = outcome.details | {key: np.asarray(held) for key, held in drawing.items() if held is not None}
+    files.write_results(folder, summary, outcome.x, details)
+
+    # It loads matplotlib, which a run with no folder does without.
+    from netsim.output.report import write_report
+
+    write_report(
+        files.StoredRun(folder, summary, rows, details, (folder / "scenario.toml").read_text("utf-8"))
+    )

@@ -16,7 +16,7 @@ from zlib import crc32
 import msgpack
 
 from netsim.errors import ScenarioError
-from netsim.output.folder import replacing
+from netsim.output.atomic import replacing
 
 if TYPE_CHECKING:
     from netsim.plan import Plan

@@ -80,23 +80,20 @@ def _prints_to_stderr() -> Iterator[None]:
 
 @contextmanager
 def guarded(as_json: bool = False) -> Iterator[None]:
-    """Ends with one message and exit code 2 on bad input. Under --json, others' prints go to stderr."""
+    """Bad input or a failed write ends in one message. Under --json, others' prints go to stderr."""
     try:
         with _prints_to_stderr() if as_json else nullcontext():
             yield
-    except ScenarioError as error:
-        typer.echo(f"{typer.style('Error:', 'red', bold=True)} {error}", err=True)
-        if as_json:
-            _print_json({"error": str(error)})
-        raise typer.Exit(2) from None
     except KeyboardInterrupt:
         typer.echo("Interrupted.", err=True)
         raise typer.Exit(130) from None
     except BrokenPipeError:
         raise
-    except OSError as error:
+    except (ScenarioError, OSError) as error:
         typer.echo(f"{typer.style('Error:', 'red', bold=True)} {error}", err=True)
-        raise typer.Exit(1) from None
+        if as_json:
+            _print_json({"error": str(error)})
+        raise typer.Exit(2 if isinstance(error, ScenarioError) else 1) from None
 
 
 def _print_json(value: Any) -> None:

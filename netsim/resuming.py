@@ -12,6 +12,7 @@ from netsim.blas import one_thread
 from netsim.checkpoint import FILE, read_checkpoint
 from netsim.errors import ScenarioError
 from netsim.output import folder as files
+from netsim.output.atomic import write_text
 from netsim.scenario.store import stored_text
 
 
@@ -41,8 +42,8 @@ def resume(folder: str | Path, *, set: Mapping[str, Any] | None = None, progress
         if not checkpoint:
             plan.notes.append("There was no checkpoint, so the run started again from its seed.")
         if changes:
-            files.write_text(folder / "scenario.toml", stored_text(plan.scenario, folder))
-        kept = run.metrics[run.metrics["iteration"] < checkpoint.iteration] if checkpoint else run.metrics[:0]
+            write_text(folder / "scenario.toml", stored_text(plan.scenario, folder))
+        kept = run.metrics[run.metrics["iteration"] < checkpoint.iteration] if checkpoint else None
         for outdated in (folder / "summary.json", *folder.glob(f".*.{FILE}")):
             outdated.unlink(missing_ok=True)
         return run_plan(plan, folder, threading.Event(), began, progress, kept)

@@ -10,7 +10,8 @@ from matplotlib.figure import Figure
 
 from netsim.errors import ScenarioError, suggest
 from netsim.output import page, plots
-from netsim.output.folder import StoredRun, make, read_run, write_text
+from netsim.output.atomic import write_text
+from netsim.output.folder import StoredRun, make, read_run
 from netsim.output.page import Html, tag
 from netsim.output.report import COSTS, fault_windows, grows, measured, shower, write_report
 from netsim.output.words import ERRORS, LABELS, count, number, seconds, size

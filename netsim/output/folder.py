@@ -8,13 +8,12 @@ import os
 import platform
 import sys
 import time
-from array import array
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, TextIO
+from typing import Any
 from zipfile import BadZipFile
 
 import numpy as np
@@ -22,7 +21,8 @@ import numpy as np
 import netsim
 from netsim.arrays import Array
 from netsim.errors import ScenarioError
-from netsim.outcome import Row
+from netsim.output.atomic import replacing, write_text
+from netsim.output.metrics import no_metrics, read_metrics
 
 FORMAT = 1
 RUN_FILES = (
@@ -34,11 +34,6 @@ RUN_FILES = (
     "report.html",
     "trace.json",
     "checkpoint.msgpack",
-)
-#: The columns of a run that ended before its first measurement.
-_BASIC_COLUMNS = (
-    *("iteration", "rounds", "gradients", "network_seconds", "wall_seconds"),
-    *("bytes", "messages", "objective", "consensus_error"),
 )
 
 
@@ -118,22 +113,6 @@ def _unwritable(folder: Path, error: OSError) -> ScenarioError:
     return ScenarioError(f"Cannot write to {folder}: {cause}. Name another folder with --out.")
 
 
-@contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """A file to write, which then takes the place of `path` in one step."""
-    partial = path.with_name(f".{os.getpid()}.{path.name}")
-    try:
-        yield partial
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
-
-
-def write_text(path: Path, text: str) -> None:
-    with replacing(path) as partial:
-        partial.write_text(text, encoding="utf-8", errors="replace")
-
-
 def strict_json(value: Any) -> Any:
     """Plain Python values, with None for the NaN and infinity that JSON lacks."""
     if isinstance(value, np.ndarray | np.generic):
@@ -154,47 +133,16 @@ def versions() -> dict[str, str]:
     }
 
 
-class Metrics:
-    """A run's measurements, at 8 bytes a figure, and in metrics.csv as they come if there is a folder."""
-
-    def __init__(self, folder: Path | None, earlier: Array | None = None) -> None:
-        self._columns: tuple[str, ...] = ()
-        self._figures = array("d")
-        self._file: TextIO | None = None
-        if folder:
-            with replacing(folder / "metrics.csv") as partial:
-                self._file = partial.open("w", buffering=1, encoding="utf-8", newline="")
-                if earlier is not None:
-                    for figures in earlier.tolist():
-                        self.add(dict(zip(earlier.dtype.names or (), figures)))
-
-    def add(self, row: Row) -> None:
-        self._begin(row)
-        figures = [float(figure) for figure in row.values()]
-        self._figures.extend(figures)
-        if self._file:
-            self._file.write(",".join([repr(figure).removesuffix(".0") for figure in figures]) + "\n")
-
-    def _begin(self, columns: Row | tuple[str, ...]) -> None:
-        if not self._columns:
-            self._columns = tuple(columns)
-            if self._file:
-                self._file.write(",".join(self._columns) + "\n")
-
-    def close(self) -> Array:
-        """All rows, as a structured array."""
-        self._begin(_BASIC_COLUMNS)
-        if self._file:
-            self._file.close()
-        return np.frombuffer(self._figures, [(column, float) for column in self._columns])
-
-
 def write_results(folder: Path, summary: dict[str, Any], x: Array, details: dict[str, Any]) -> None:
     with replacing(folder / "x.npy") as partial:
         np.save(partial, x, allow_pickle=False)
     with replacing(folder / "details.npz") as partial:
         np.savez(partial, **details)
-    # Last, so that a folder with a summary is complete.
+    write_summary(folder, summary)
+
+
+def write_summary(folder: Path, summary: dict[str, Any]) -> None:
+    """Call it last, so that a folder with a summary is complete."""
     write_text(folder / "summary.json", json.dumps(summary, indent=2, allow_nan=False) + "\n")
 
 
@@ -212,7 +160,7 @@ def read_run(folder: Path) -> StoredRun:
     """What a run left. One that is still going, or was killed, has the status "unfinished"."""
     if not (folder / "metrics.csv").is_file():
         raise ScenarioError(f"{folder} is not a run's folder: it has no metrics.csv. Look under runs/.")
-    run = StoredRun(folder, {"status": "unfinished"}, np.empty(0), {}, "")
+    run = StoredRun(folder, {"status": "unfinished"}, no_metrics(), {}, "")
     try:
         if (file := folder / "summary.json").exists():
             run.summary |= json.loads(file.read_text("utf-8-sig"))
@@ -227,17 +175,3 @@ def read_run(folder: Path) -> StoredRun:
     except (OSError, ValueError, TypeError, EOFError, BadZipFile) as error:
         raise ScenarioError(f"{file} cannot be read: {str(error).rstrip('.')}.") from None
     return run
-
-
-def read_metrics(path: Path) -> Array:
-    with path.open(encoding="utf-8-sig") as file:
-        columns = file.readline().strip().split(",")
-        # A last line with no end is still being written.
-        lines = (line for line in file if line.endswith("\n"))
-        first = next(lines, None)
-        if first is None:
-            return np.empty(0, [(column, float) for column in _BASIC_COLUMNS])
-        if not set(_BASIC_COLUMNS) <= set(columns):
-            raise ValueError("its first line is not the header that netsim wrote")
-        dtype = [(column, float) for column in columns]
-        return np.loadtxt(itertools.chain([first], lines), dtype, delimiter=",", ndmin=1)

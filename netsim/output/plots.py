@@ -19,7 +19,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, LogLocator, MaxNLocator, NullLocator, ScalarFormatter
 
 from netsim.arrays import Array
-from netsim.output.folder import replacing
+from netsim.output.atomic import replacing
 
 FORMATS = ("pdf", "svg", "png")
 #: Okabe and Ito's palette, which colour-blind readers can tell apart.

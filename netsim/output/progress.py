@@ -88,6 +88,13 @@ def _live(stop: Stop) -> Iterator[Callable[[Row], None]]:
         )
         return Group(bar, Text(_state(rows[1]) if rows else "Starting the agents", no_wrap=True))
 
-    # Drawing takes the interpreter from the agents, so it is rare.
-    with Live(console=Console(stderr=True), get_renderable=view, refresh_per_second=4, transient=True):
+    with Live(
+        console=Console(stderr=True),
+        get_renderable=view,
+        # Drawing takes the interpreter from the agents, so it is rare.
+        refresh_per_second=4,
+        transient=True,
+        # rich would move a method's prints to the terminal even if they are bound for a file.
+        redirect_stdout=sys.stdout.isatty(),
+    ):
         yield on_row

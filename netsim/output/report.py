@@ -10,7 +10,9 @@ from matplotlib.figure import Figure
 
 from netsim.arrays import Array
 from netsim.output import network_plots, page, plots
-from netsim.output.folder import StoredRun, write_text
+from netsim.output.atomic import write_text
+from netsim.output.folder import StoredRun
+from netsim.output.metrics import columns_of
 from netsim.output.page import Html, tag
 from netsim.output.words import ERRORS, LABELS, count, key_figures, number, seconds, verdict
 
@@ -82,7 +84,7 @@ def _verdict(summary: dict[str, Any]) -> Iterator[Html]:
 
 
 def measured(metrics: Array, column: str) -> bool:
-    return column in (metrics.dtype.names or ()) and bool(np.isfinite(metrics[column]).any())
+    return column in columns_of(metrics) and bool(np.isfinite(metrics[column]).any())
 
 
 def grows(metrics: Array, cost: str) -> bool:

@@ -13,18 +13,17 @@ from matplotlib.image import imsave
 from matplotlib.ticker import LogLocator
 
 from netsim.arrays import Array
-from netsim.output.folder import replacing
+from netsim.output.atomic import replacing
+from netsim.output.metrics import columns_of
 from netsim.output.plots import Curve, line_figure
 from netsim.output.words import LABELS
 from netsim.sweep.grid import Sweep, describe, label_of
-from netsim.sweep.schema import FigureSettings
+from netsim.sweep.schema import COSTS, FigureSettings
 from netsim.sweep.store import Store
 from netsim.sweep.tables import Run
 from netsim.sweep.task import Record
 from netsim.sweep.tuning import last
 
-#: Columns that say what a run cost, rather than how good its answer is.
-COSTS = ("iteration", "rounds", "gradients", "network_seconds", "wall_seconds", "bytes", "messages")
 _BAND_POINTS = 1000
 _SHEET_DPI = 110
 
@@ -94,7 +93,7 @@ def _ends(records: Sequence[Record], y: str) -> list[float]:
     """Each seed's last value. A cost counts only if it bought the run's target."""
 
     def counts(record: Record) -> bool:
-        missed = y in COSTS and record.summary.get("has_target")
+        missed = y in COSTS and record.summary.get("targets")
         return record.summary["status"] == "converged" or (
             record.summary["status"] == "finished" and not missed
         )
@@ -104,7 +103,7 @@ def _ends(records: Sequence[Record], y: str) -> list[float]:
 
 def _over_seeds(label: str, records: Sequence[Record], x: str, y: str, log_x: bool = False) -> Curve:
     """The seeds' curves on common points. A run that has ended keeps its last value."""
-    runs = [r.metrics for r in records if len(r.metrics) and {x, y} <= set(r.metrics.dtype.names or ())]
+    runs = [r.metrics for r in records if len(r.metrics) and {x, y} <= set(columns_of(r.metrics))]
     if log_x:
         runs = [run[run[x] > 0] for run in runs if run[x][-1] > 0]
     if len(runs) <= 1:

@@ -3,7 +3,7 @@
 import itertools
 import json
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -11,13 +11,14 @@ from typing import Any, TypeAlias
 from pydantic import ValidationError
 
 from netsim.errors import ScenarioError, suggest
+from netsim.output.words import LABELS
 from netsim.scenario.files import locate, read_toml, short_name
 from netsim.scenario.keys import as_table, override
 from netsim.scenario.load import load_scenario, naming
 from netsim.scenario.schema import Scenario
 from netsim.scenario.wording import explain
 from netsim.sweep.paths import anchored
-from netsim.sweep.schema import SweepFile, SweptMethod, Table
+from netsim.sweep.schema import COSTS, SweepFile, SweptMethod, Table, listed
 from netsim.sweep.task import Task
 
 SweepSource: TypeAlias = str | Path | Table
@@ -59,8 +60,6 @@ class Sweep:
     axes: dict[str, list[str]]
     seeds: list[int]
     cells: list[Cell]
-    #: The axes whose values were given for this call rather than in the file.
-    overridden: set[str]
 
 
 def label_of(value: Any) -> str:
@@ -80,7 +79,32 @@ def load_sweep(source: SweepSource, overrides: Mapping[str, Any]) -> Sweep:
         path = locate(source, sweeps=True)
         name, written, folder = short_name(path), read_toml(path), path.resolve().parent
     with naming(source):
-        return _expand(name, _validated(written), folder, dict(overrides))
+        sweep = _expand(name, _validated(written), folder, dict(overrides))
+        _check_names(sweep, {"method" if key == "methods" else key for key in overrides})
+    return sweep
+
+
+def _check_names(sweep: Sweep, overridden: set[str]) -> None:
+    """Refuse, before any run, a figure or a tuning rule that names what the sweep does not have.
+
+    A figure may ask for a value of an `overridden` axis that is no longer there.
+    """
+
+    def known(where: str, name: str | None, names: Sequence[str]) -> None:
+        if name is not None and name not in names:
+            raise ScenarioError(f"{where}: there is no {name!r}. {suggest(name, names)}")
+
+    known("tuning.cost", sweep.settings.tuning.cost, COSTS)
+    known("tuning.metric", sweep.settings.tuning.metric, list(LABELS))
+    for place, figure in enumerate(sweep.settings.figures):
+        known(f"figures.{place}.x", figure.x, [*LABELS, *sweep.axes])
+        known(f"figures.{place}.y", figure.y, list(LABELS))
+        for axis in figure.lines:
+            known(f"figures.{place}.lines", axis, [name for name in sweep.axes if name != figure.x])
+        for axis, values in figure.only.items():
+            known(f"figures.{place}.only", axis, list(sweep.axes))
+            for value in () if axis in overridden else values:
+                known(f"figures.{place}.only.{axis}", label_of(value), sweep.axes[axis])
 
 
 def _validated(written: Table) -> SweepFile:
@@ -128,12 +152,8 @@ def _by_label(where: str, labelled: list[tuple[str, Any]]) -> dict[str, Any]:
     return found
 
 
-def _as_list(value: Any) -> list[Any]:
-    return list(value) if isinstance(value, list | tuple | range) else [value]
-
-
 def _picked(where: str, known: dict[str, Any], wanted: Any) -> dict[str, Any]:
-    labels = [label_of(value) for value in _as_list(wanted)]
+    labels = [label_of(value) for value in listed(wanted)]
     for label in labels or [""]:
         if label not in known:
             raise ScenarioError(f"--set {where}: there is no {label!r}. {suggest(label, known)}")
@@ -145,7 +165,7 @@ def _axes(settings: SweepFile, folder: Path, overrides: Table) -> dict[str, Axis
     axes: dict[str, Axis] = {}
     for key, values in _dotted(settings.grid).items():
         home = Path.cwd() if key in overrides else folder
-        if not (values := _as_list(overrides.pop(key, values))):
+        if not (values := listed(overrides.pop(key, values))):
             raise ScenarioError(f"grid.{key}: has no values. Give at least one.")
         axes[key] = _by_label(f"grid.{key}", [(label_of(v), anchored({key: v}, home)) for v in values])
     for name, cases in settings.cases.items():
@@ -194,13 +214,12 @@ def _default_label(method: SweptMethod) -> str:
 
 def _seeds(settings: SweepFile, base: Table, overrides: Table) -> list[int]:
     seeds = overrides.pop("seeds", overrides.pop("seed", settings.seeds or base.get("seed", 0)))
-    if not (seeds := _as_list(seeds)) or not all(type(seed) is int and 0 <= seed < 2**63 for seed in seeds):
+    if not (seeds := listed(seeds)) or not all(type(seed) is int and 0 <= seed < 2**63 for seed in seeds):
         raise ScenarioError("seeds: must be whole numbers from 0, such as [1, 2, 3].")
     return list(_by_label("seeds", [(str(seed), seed) for seed in seeds]).values())
 
 
 def _expand(name: str, settings: SweepFile, folder: Path, overrides: Table) -> Sweep:
-    overridden = {"method" if key == "methods" else key for key in overrides}
     base = _changed(_base(settings, folder), anchored(_dotted(settings.set), folder))
     axes = _axes(settings, folder, overrides)
     methods = _methods(settings, base, overrides)
@@ -232,7 +251,7 @@ def _expand(name: str, settings: SweepFile, folder: Path, overrides: Table) -> S
                 raise ScenarioError(f"with {describe(labels | {'method': label})}: {error}") from None
             cells.append(cell)
     values = {axis: list(named) for axis, named in axes.items()} | {"method": list(methods)}
-    return Sweep(name, settings, values, seeds, cells, overridden)
+    return Sweep(name, settings, values, seeds, cells)
 
 
 def _with_method(base: Table, method: SweptMethod, folder: Path) -> Table:

@@ -4,6 +4,7 @@ import os
 import signal
 import threading
 import time
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
 from contextlib import contextmanager
@@ -49,20 +50,32 @@ def local_pool(jobs: int | None) -> Iterator[Pool]:
     idle: list[Any] = []
     busy: dict[Future[Record], tuple[Task, Any]] = {}
 
+    def hand_out(waiting: deque[Task]) -> None:
+        while waiting and len(busy) < width:
+            executor = idle.pop() if idle else new_executor()
+            try:
+                future = executor.submit(perform, waiting[0])
+            except BrokenExecutor:
+                # Its process died while it was idle.
+                executor.shutdown(kill_workers=True)
+            else:
+                busy[future] = waiting.popleft(), executor
+
+    def take_back(future: Future[Record]) -> tuple[Task, Record]:
+        task, executor = busy.pop(future)
+        if isinstance(error := future.exception(), BrokenExecutor):
+            executor.shutdown(kill_workers=True)
+            return task, without_result("failed", _DIED)
+        idle.append(executor)
+        return task, without_result("failed", repr(error)) if error else future.result()
+
     def run(tasks: Sequence[Task]) -> Iterator[tuple[Task, Record]]:
-        waiting = list(reversed(tasks))
-        while waiting or busy:
-            while waiting and len(busy) < width:
-                task, executor = waiting.pop(), idle.pop() if idle else new_executor()
-                busy[executor.submit(perform, task)] = task, executor
-            for future in wait(busy, return_when=FIRST_COMPLETED).done:
-                task, executor = busy.pop(future)
-                if isinstance(error := future.exception(), BrokenExecutor):
-                    executor.shutdown(kill_workers=True)
-                    yield task, without_result("failed", _DIED)
-                else:
-                    idle.append(executor)
-                    yield task, without_result("failed", repr(error)) if error else future.result()
+        hand_out(waiting := deque(tasks))
+        while busy:
+            ended = list(map(take_back, wait(busy, return_when=FIRST_COMPLETED).done))
+            # First, so that no process waits while a result is stored.
+            hand_out(waiting)
+            yield from ended
 
     try:
         yield run
@@ -81,23 +94,40 @@ def dask_pool(scheduler: str, jobs: int | None) -> Iterator[Pool]:
     except ImportError:
         raise ScenarioError("--scheduler needs Dask. Install it: pip install 'netsim-opt[dask]'.") from None
 
-    def run(tasks: Sequence[Task]) -> Iterator[tuple[Task, Record]]:
-        waiting = list(reversed(tasks))
+    def attempt(tasks: Sequence[Task], at_once: int) -> Iterator[tuple[Task, Record | None]]:
+        """None stands for a task whose workers kept dying."""
+        waiting = deque(tasks)
         busy: dict[Any, Task] = {}
         ending = distributed.as_completed(loop=client.loop)
         while waiting or busy:
-            while waiting and len(busy) < (jobs or len(tasks)):
-                task = waiting.pop()
-                busy[future := client.submit(perform, task, pure=False)] = task
+            while waiting and len(busy) < at_once:
+                # Not pure: the files that a task names may have changed since Dask last saw it.
+                future = client.submit(perform, waiting[0], pure=False)
+                busy[future] = waiting.popleft()
                 ending.add(future)
             task = busy.pop(future := next(ending))
             try:
                 record = future.result()
             except distributed.KilledWorker:
-                record = without_result("failed", _DIED)
+                record = None
+            except distributed.CancelledError:
+                raise ConnectionError(
+                    f"{scheduler} is gone, or cancelled the runs. Run the sweep again."
+                ) from None
             except Exception as error:
                 record = without_result("failed", f"The cluster could not run it: {error!r}")
             yield task, record
+
+    def run(tasks: Sequence[Task]) -> Iterator[tuple[Task, Record]]:
+        # Dask blames a worker's death on every task that was waiting there, so each is tried again alone.
+        suspects = []
+        for task, record in attempt(tasks, jobs or len(tasks)):
+            if record:
+                yield task, record
+            else:
+                suspects.append(task)
+        for task, record in attempt(suspects, 1):
+            yield task, record or without_result("failed", _DIED)
 
     try:
         client = distributed.Client(scheduler, timeout=CONNECT_SECONDS, set_as_default=False)

@@ -5,45 +5,19 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 
-from netsim.errors import ScenarioError, suggest
 from netsim.output import page, plots
-from netsim.output.folder import write_text
-from netsim.output.words import LABELS, count, number
+from netsim.output.atomic import write_text
+from netsim.output.words import LABELS, number
 from netsim.sweep import figures
-from netsim.sweep.grid import Sweep, describe, label_of
+from netsim.sweep.grid import Sweep, describe
 from netsim.sweep.schema import FigureSettings, Table
 from netsim.sweep.store import TROUBLE, Store
-from netsim.sweep.tables import Run
+from netsim.sweep.tables import Run, tally
 from netsim.sweep.tuning import first_error
 
 _DEFAULT_X = ("gradients", "rounds", "bytes", "network_seconds")
 MOST_PANELS = 48
 MOST_ROWS = 1000
-
-
-def check_figures(sweep: Sweep) -> None:
-    """Refuse, before any run, a figure or a tuning rule that names what the sweep does not have."""
-
-    def known(where: str, name: str | None, names: Sequence[str]) -> None:
-        if name is not None and name not in names:
-            raise ScenarioError(f"{where}: there is no {name!r}. {suggest(name, names)}")
-
-    known("tuning.cost", sweep.settings.tuning.cost, figures.COSTS)
-    known("tuning.metric", sweep.settings.tuning.metric, list(LABELS))
-    for place, figure in enumerate(sweep.settings.figures):
-        known(f"figures.{place}.x", figure.x, [*LABELS, *sweep.axes])
-        known(f"figures.{place}.y", figure.y, list(LABELS))
-        for axis in figure.lines:
-            known(f"figures.{place}.lines", axis, [name for name in sweep.axes if name != figure.x])
-        for axis, values in figure.only.items():
-            known(f"figures.{place}.only", axis, list(sweep.axes))
-            for value in () if axis in sweep.overridden else values:
-                known(f"figures.{place}.only.{axis}", label_of(value), sweep.axes[axis])
-
-
-def tally(rows: Sequence[Table]) -> str:
-    statuses = Counter(row["status"] for row in rows)
-    return f"{count(len(rows), 'run')}: " + ", ".join(f"{n} {status}" for status, n in statuses.most_common())
 
 
 def write_report(

@@ -9,15 +9,15 @@ from pathlib import Path
 from typing import Any
 
 from netsim.errors import ScenarioError
+from netsim.output.metrics import columns_of
 from netsim.output.words import verdict
 from netsim.scenario.load import naming
 from netsim.sweep import tables
 from netsim.sweep.grid import Cell, Sweep, SweepSource, describe, load_sweep
 from netsim.sweep.pools import Pool, dask_pool, local_pool
-from netsim.sweep.report import check_figures, tally, write_report
 from netsim.sweep.schema import Table
 from netsim.sweep.store import TROUBLE, Store
-from netsim.sweep.tables import Run
+from netsim.sweep.tables import Run, tally
 from netsim.sweep.task import without_result
 from netsim.sweep.tuning import best
 
@@ -58,8 +58,6 @@ def run_sweep(
             print(line, file=sys.stderr, flush=True)
 
     sweep = load_sweep(source, overrides or {})
-    with naming(source):
-        check_figures(sweep)
     store = Store(Path(out or Path("runs", sweep.name)))
 
     # Made once, so that each keeps the key it ran under even if a file changes meanwhile.
@@ -92,7 +90,10 @@ def run_sweep(
         say(f"Interrupted. {tally(rows)}. Run the same command again to go on.")
         return SweepResult(store.folder, rows, trial_rows, 130)
 
-    measured = list(dict.fromkeys(c for run in runs for c in store.load(run.task).metrics.dtype.names or ()))
+    # It loads matplotlib, which the workers that import this package do without.
+    from netsim.sweep.report import write_report
+
+    measured = list(dict.fromkeys(c for run in runs for c in columns_of(store.load(run.task).metrics)))
     tables.write_curves(store.folder / "curves.csv", runs, store, measured)
     write_report(sweep, store, runs, rows, trial_rows, measured)
     say(f"{tally(rows)}. See {store.folder / 'report.html'}")

@@ -7,9 +7,11 @@ from pydantic import BeforeValidator, ConfigDict, Field
 from netsim.scenario.fields import AnyCase, Section
 
 Table = dict[str, Any]
+#: Columns that say what a run cost, rather than how good its answer is.
+COSTS = ("iteration", "rounds", "gradients", "network_seconds", "wall_seconds", "bytes", "messages")
 
 
-def _listed(value: Any) -> Any:
+def listed(value: Any) -> Any:
     return list(value) if isinstance(value, list | tuple | range) else [value]
 
 
@@ -18,7 +20,7 @@ def _by_name(value: Any) -> Any:
 
 
 #: Annotates a list, so that a single value needs no brackets.
-OneOrMore = BeforeValidator(_listed)
+OneOrMore = BeforeValidator(listed)
 
 
 class SweptMethod(Section):

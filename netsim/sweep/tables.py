@@ -1,11 +1,14 @@
 """A sweep's results as tidy tables."""
 
 import csv
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from operator import itemgetter
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from netsim.output.folder import replacing
+from netsim.output.atomic import replacing
+from netsim.output.words import count
 from netsim.sweep.grid import label_of
 from netsim.sweep.schema import Table
 from netsim.sweep.store import Store
@@ -28,7 +31,7 @@ def result_row(run: Run, store: Store) -> Table:
     row = {**run.labels, "seed": run.seed, "status": summary["status"]}
     parameters = {f"method.{key}": held for key, held in (summary.get("parameters") or {}).items()}
     figures = {key: held for key, held in summary.items() if type(held) in (int, float)}
-    figures |= {f"messages.{fate}": count for fate, count in (summary.get("messages") or {}).items()}
+    figures |= {f"messages.{fate}": n for fate, n in (summary.get("messages") or {}).items()}
     for key, held in (parameters | figures).items():
         if key not in ("format", "exit_code"):
             row.setdefault(key, held)
@@ -36,36 +39,41 @@ def result_row(run: Run, store: Store) -> Table:
     return row | dict(zip(_TEXT_COLUMNS, texts))
 
 
-def columns_of(rows: Iterable[Table]) -> list[str]:
-    """Every key, in order of first appearance, but with the long text last."""
-    columns = dict.fromkeys(key for row in rows for key in row)
-    return sorted(columns, key=lambda key: key in _TEXT_COLUMNS)
+def tally(rows: Sequence[Table]) -> str:
+    statuses = Counter(row["status"] for row in rows)
+    return f"{count(len(rows), 'run')}: " + ", ".join(f"{n} {status}" for status, n in statuses.most_common())
 
 
 def write_rows(path: Path, rows: Sequence[Table]) -> None:
-    _write(path, columns_of(rows), rows)
+    """The columns are in order of first appearance, but with the long text last."""
+    columns = sorted(dict.fromkeys(key for row in rows for key in row), key=lambda key: key in _TEXT_COLUMNS)
+    _write(path, columns, ([_cell(row.get(column)) for column in columns] for row in rows))
 
 
 def write_curves(path: Path, runs: Sequence[Run], store: Store, measured: Sequence[str]) -> None:
-    """Every measurement of every run, read one run at a time."""
+    """Every measurement of every run. Figures are copied as text, which is far quicker than spelling them."""
+    places = [*runs[0].labels, "seed"]
+    figures = [column for column in measured if column not in places]
 
-    def rows() -> Iterator[Table]:
+    def rows() -> Iterator[list[Any]]:
         for run in runs:
-            metrics = store.load(run.task).metrics
-            for figures in metrics.tolist():
-                yield dict(zip(metrics.dtype.names or (), figures)) | run.labels | {"seed": run.seed}
+            place = [*map(_cell, run.labels.values()), run.seed]
+            with (store.place(run.task) / "metrics.csv").open(encoding="utf-8-sig", newline="") as file:
+                header = next(lines := csv.reader(file))
+                picked = itemgetter(*(header.index(name) if name in header else -1 for name in figures))
+                yield from ([*place, *picked([*line, ""])] for line in lines)
 
-    _write(path, list(dict.fromkeys([*runs[0].labels, "seed", *measured])), rows())
+    _write(path, [*places, *figures], rows())
 
 
-def _write(path: Path, columns: Sequence[str], rows: Iterable[Table]) -> None:
+def _write(path: Path, columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
     with (
         replacing(path) as partial,
         partial.open("w", encoding="utf-8", errors="replace", newline="") as file,
     ):
         writer = csv.writer(file)
         writer.writerow(map(_cell, columns))
-        writer.writerows([_cell(row.get(column)) for column in columns] for row in rows)
+        writer.writerows(rows)
 
 
 def _cell(value: Any) -> Any:

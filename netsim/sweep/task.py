@@ -10,15 +10,15 @@ from functools import cache, cached_property, lru_cache
 from pathlib import Path
 from typing import NamedTuple, Self
 
-import numpy as np
-
 import netsim
 from netsim.api import prepare, run_plan
 from netsim.arrays import Array
 from netsim.blas import one_thread
 from netsim.errors import ScenarioError, suggest
 from netsim.method import parameters_of
-from netsim.plan import TARGETS, build_method
+from netsim.output.folder import strict_json
+from netsim.output.metrics import no_metrics
+from netsim.plan import build_method
 from netsim.registry import users_traceback
 from netsim.scenario.load import load_scenario
 from netsim.scenario.store import stored_text
@@ -38,7 +38,7 @@ class Record(NamedTuple):
 
 
 def without_result(status: str, message: str) -> Record:
-    return Record({"status": status, "message": message}, np.empty(0, [("iteration", float)]))
+    return Record({"status": status, "message": message}, no_metrics())
 
 
 @dataclass(frozen=True)
@@ -95,8 +95,8 @@ def perform(task: Task) -> Record:
     except Exception as error:
         return without_result("failed", users_traceback(error))
     added = {
-        "parameters": plan.scenario.method.model_extra,
-        "has_target": any(goal is not None for key, goal in plan.scenario.stop if key in TARGETS),
+        # As summary.json will hold them, whatever the method's `configure` has made of them.
+        "parameters": json.loads(json.dumps(strict_json(plan.scenario.method.model_extra), default=str)),
         "cpu_seconds": time.process_time() - cpu_began,
     }
     return Record(result.summary | added, result.metrics, scenario)

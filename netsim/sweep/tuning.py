@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 
+from netsim.output.metrics import columns_of
 from netsim.output.words import ERRORS
 from netsim.sweep.schema import Tuning
 from netsim.sweep.task import Record
@@ -15,7 +16,7 @@ def first_error(columns: Sequence[str]) -> str:
 
 def last(record: Record, column: str) -> float:
     """A column's last value, or NaN."""
-    measured = len(record.metrics) and column in (record.metrics.dtype.names or ())
+    measured = len(record.metrics) and column in columns_of(record.metrics)
     return float(record.metrics[column][-1]) if measured else math.nan
 
 
@@ -26,7 +27,7 @@ def best(trials: Sequence[Record], tuning: Tuning) -> int:
         status = record.summary["status"]
         if status not in ("converged", "finished"):
             return [math.inf] * 3
-        metric = tuning.metric or first_error(record.metrics.dtype.names or ())
+        metric = tuning.metric or first_error(columns_of(record.metrics))
         error = last(record, metric) * (-1 if metric.endswith("accuracy") else 1)
         if metric == "suboptimality":
             # It is taken at the mean iterate, which hides agents that a long step has set swinging.

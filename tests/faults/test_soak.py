@@ -43,7 +43,7 @@ def live_memory(source, iterations, monkeypatch):
             gc.collect()
             found.append(tracemalloc.get_traced_memory()[0])
 
-    monkeypatch.setattr("netsim.output.folder.Metrics.add", look)
+    monkeypatch.setattr("netsim.output.metrics.Metrics.add", look)
     monkeypatch.setattr("netsim.observer.history._MOST_SAMPLES", 16)
     tracemalloc.start()
     try:

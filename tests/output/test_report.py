@@ -6,8 +6,10 @@ import pytest
 
 from netsim import ScenarioError
 from netsim.output import plots
+from netsim.output.atomic import write_text
 from netsim.output.compare import report_on
-from netsim.output.folder import Metrics, claim, read_run, strict_json, write_results, write_text
+from netsim.output.folder import claim, read_run, strict_json, write_results
+from netsim.output.metrics import Metrics
 from netsim.output.report import fault_windows, write_report
 
 HOSTILE = r"_<script>alert(1)</script> & $\nosuchcommand{$ [bold]"

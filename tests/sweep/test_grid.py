@@ -6,7 +6,6 @@ import netsim
 from netsim.scenario.files import bundled
 from netsim.sweep import run_sweep
 from netsim.sweep.grid import load_sweep
-from netsim.sweep.report import check_figures
 
 SWEEP = """
 base = "scenarios/base.toml"
@@ -112,6 +111,4 @@ def test_a_folder_of_other_files_is_left_alone(base, tmp_path):
 
 @pytest.mark.parametrize("name", bundled(sweeps=True))
 def test_bundled_sweeps_are_valid(name):
-    sweep = load_sweep(name, {})
-    check_figures(sweep)
-    assert sweep.settings.description
+    assert load_sweep(name, {}).settings.description
