@@ -1,10 +1,10 @@
 """What the tests of runs across processes and across containers share."""
 
 import json
-import time
 
 import numpy as np
 import tomli_w
+from commands import wait_for
 
 import netsim
 from netsim.network.tally import OUTCOMES
@@ -30,19 +30,16 @@ def write_scenario(path, *tables):
     return path
 
 
-def wait_for(condition, seconds=60):
-    limit = time.monotonic() + seconds
-    while not (found := condition()):
-        assert time.monotonic() < limit, "it did not happen in time"
-        time.sleep(0.02)
-    return found
-
-
 def rows_in(folder):
     """How many measurements the run under this folder has written so far."""
     return sum(
         file.read_text().count("\n") - 1 for file in folder.rglob("metrics.csv") if file.stat().st_size
     )
+
+
+def wait_for_rows(folder, more):
+    rows = rows_in(folder) + more
+    wait_for(lambda: rows_in(folder) >= rows)
 
 
 def results_in(folder):

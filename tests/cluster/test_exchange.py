@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import pytest
 import zmq
-from cluster_support import wait_for
+from commands import wait_for
 
 from netsim.cluster import checks
 from netsim.cluster.addresses import Address, parse_address
@@ -22,9 +22,9 @@ from netsim.errors import ScenarioError
 class Pair:
     def __init__(self):
         self.keys = make_keys(3)
-        self.sender, self.receiver = (Exchange(key, "127.0.0.1", 0) for key in self.keys[:2])
+        self.sender, self.receiver = (Exchange(key, Address("127.0.0.1", 0), {}) for key in self.keys[:2])
         self.receiver.decode = lambda arrival: checks.decode(arrival.frame, {"data": (bytes,)})
-        self.receiver.link(0, self.sender.incarnation, Address("localhost", self.sender.port))
+        self.receiver.link(0, self.sender.incarnation, Address("localhost", self.sender.address.port))
         self.received = []
 
     def connect(self, port):
@@ -47,7 +47,7 @@ class Pair:
         client = self.sender.context.socket(zmq.PUSH)
         if key:
             key.present(client, 1)
-        client.connect(f"tcp://127.0.0.1:{self.receiver.port}")
+        client.connect(f"tcp://127.0.0.1:{self.receiver.address.port}")
         return client
 
     def first_frame(self, data):
@@ -85,7 +85,7 @@ def test_broken_connections_lose_nothing_and_show_nothing_in_the_clear(pair):
     rng, seen = random.Random(0), []
     frames = [b"in the clear" + rng.randbytes(rng.choice([10, 1000, 3 * PIECE_BYTES])) for _ in range(20)]
     with socket.create_server(("127.0.0.1", 0)) as server:
-        arguments = server, pair.receiver.port, (5000, 10**6, 400_000), seen
+        arguments = server, pair.receiver.address.port, (5000, 10**6, 400_000), seen
         threading.Thread(target=forward, args=arguments, daemon=True).start()
         link = pair.connect(server.getsockname()[1])
         for frame in frames:
@@ -104,7 +104,7 @@ def test_a_stranger_is_refused(pair, has):
     with pair.client(key) as client:
         client.send(pair.first_frame(b"forged"))
         pair.until(lambda: pair.count("refused_clients"))
-    pair.connect(pair.receiver.port).send("data", b"real")
+    pair.connect(pair.receiver.address.port).send("data", b"real")
     pair.until(lambda: pair.received)
     assert pair.received == [b"real"]
 
@@ -115,7 +115,7 @@ def test_malformed_frames_are_counted_and_a_member_cannot_speak_for_another(pair
         client.send(b"short")
         client.send_multipart([b"two", b"parts"])
         pair.until(lambda: pair.count("malformed_frames") == 2)
-    link = pair.connect(pair.receiver.port)
+    link = pair.connect(pair.receiver.address.port)
     link.send("data", "text where bytes belong")
     link.send("data", b"real")
     pair.until(lambda: pair.received)
@@ -131,8 +131,8 @@ def test_an_oversized_packet_ends_its_connection_unread(pair):
 
 
 def test_a_port_in_use_is_named(pair):
-    with pytest.raises(ScenarioError, match=rf"Cannot listen on 127.0.0.1:{pair.sender.port}: .* in use"):
-        Exchange(pair.keys[2], "127.0.0.1", pair.sender.port)
+    with pytest.raises(ScenarioError, match=rf"Cannot listen on {pair.sender.address}: .* in use"):
+        Exchange(pair.keys[2], pair.sender.address, {})
 
 
 @pytest.mark.parametrize(

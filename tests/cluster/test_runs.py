@@ -1,9 +1,9 @@
 """The coordinator and worker commands, as processes on the loopback address."""
 
+import os
+import re
 import signal
 import socket
-import subprocess
-import sys
 import time
 
 import numpy as np
@@ -14,20 +14,14 @@ from cluster_support import (
     assert_taken_back,
     results_in,
     rows_in,
-    wait_for,
+    wait_for_rows,
     write_scenario,
 )
+from commands import Command
 
 from netsim.cluster.keys import write_keys
 from netsim.output.folder import read_run
 
-SKEWED = """
-import sys, time
-skew, real = int(sys.argv.pop(1)), time.monotonic_ns
-time.monotonic_ns = lambda: real() + skew
-from netsim.cli import main
-main()
-"""
 OWN_CODE = """
 from dataclasses import dataclass
 import netsim
@@ -52,7 +46,6 @@ ENDLESS = {
     "problem": {"l2": 0.1},
     "method": {"name": "nids"},
     "network": {"latency": "10ms"},
-    "sync": {"peer_timeout": "2s"},
     "stop": {"wall_time": "60s"},
     "measure": {"every": 1},
 }
@@ -60,51 +53,42 @@ ENDLESS = {
 
 class Run:
     def __init__(self, folder):
-        self.folder, self.out, self.processes = folder, folder / "run", []
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            self.address = f"127.0.0.1:{probe.getsockname()[1]}"
+        self.folder, self.out, self.commands = folder, folder / "run", []
+        self.address = "127.0.0.1:0"
 
     def prepare(self, workers, *tables):
         write_keys(self.folder / "keys", workers)
         self.scenario = write_scenario(self.folder / "scenario.toml", *tables)
 
+    def choose_address(self):
+        """For workers that start before their coordinator."""
+        with socket.create_server(("127.0.0.1", 0)) as probe:
+            self.address = f"127.0.0.1:{probe.getsockname()[1]}"
+
     def _start(self, *arguments, skew=0):
-        # From another folder, so that nothing of the user's can be found by accident.
-        command = [sys.executable, "-c", SKEWED, str(skew), *map(str, arguments)]
-        process = subprocess.Popen(
-            command, cwd="/", stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
-        )
-        self.processes.append(process)
-        return process
+        log = self.folder / f"{len(self.commands)}.log"
+        self.commands.append(Command(log, *arguments, skew=skew, TMPDIR=str(self.folder)))
+        return self.commands[-1]
 
     def coordinator(self, *options):
-        key = self.folder / "keys" / "coordinator.key"
-        return self._start(
-            "coordinator", self.scenario, "--key", key, "--address", self.address, "--out", self.out, *options
-        )
+        where = "--key", self.folder / "keys" / "coordinator.key", "--address", self.address
+        command = self._start("coordinator", self.scenario, *where, "--out", self.out, *options)
+        self.address = re.search(r"listening at (\S+),", command.says("listening"))[1]
+        return command
 
     def worker(self, number, *options, keys="keys", skew=0):
         key = self.folder / keys / f"worker-{number}.key"
         return self._start("worker", self.address, "--key", key, *options, skew=skew)
 
     def wait_for_rows(self, more):
-        rows = rows_in(self.out) + more
-        wait_for(lambda: rows_in(self.out) >= rows)
-
-
-def ended(process, code):
-    output = process.communicate(timeout=60)[0]
-    assert process.returncode == code, output
-    return output
+        wait_for_rows(self.out, more)
 
 
 @pytest.fixture
 def run(tmp_path):
     yield (run := Run(tmp_path))
-    for process in run.processes:
-        process.kill()
-        process.wait()
-        process.stdout.close()
+    for command in run.commands:
+        command.kill()
 
 
 def test_own_code_matches_discrete_whatever_the_clocks_and_the_order_of_starts(run):
@@ -122,12 +106,13 @@ def test_own_code_matches_discrete_whatever_the_clocks_and_the_order_of_starts(r
         },
     )
     hour = 3600 * 10**9
+    run.choose_address()
     workers = [run.worker(0, skew=hour), run.worker(2, skew=-hour)]
-    assert "listening" in workers[0].stdout.readline()
+    workers[0].says("listening")
     coordinator = run.coordinator()
     workers.append(run.worker(1))
-    ended(coordinator, 0)
-    assert all("finished" in ended(worker, 0) for worker in workers)
+    coordinator.ended(0)
+    assert all("finished" in worker.ended(0) for worker in workers)
     summary = assert_matches_discrete(run.scenario, run.out)
     assert 20 * 0.005 < summary["network_seconds"] < 30
     assert not any(summary["transport"].values())
@@ -139,8 +124,8 @@ def test_a_killed_worker_is_taken_back_under_a_deadline(run):
     run.wait_for_rows(3)
     workers[1].kill()
     workers[1] = run.worker(1)
-    ended(coordinator, 0)
-    assert all("converged" in ended(worker, 0) for worker in workers)
+    coordinator.ended(0)
+    assert all("converged" in worker.ended(0) for worker in workers)
     assert_taken_back(run.out, restarts=1)
     metrics = read_run(run.out).metrics
     assert all((np.diff(metrics[column]) >= 0).all() for column in ("messages", "bytes", "gradients"))
@@ -153,25 +138,24 @@ def test_an_agent_that_has_left_keeps_its_last_iterate_when_its_worker_is_restar
     run.wait_for_rows(4)
     workers[1].kill()
     workers[1] = run.worker(1)
-    assert "listening" in workers[1].stdout.readline()
-    assert "has its data" in workers[1].stdout.readline()
+    workers[1].says("has its data")
     run.wait_for_rows(10)
     coordinator.terminate()
     for process in (coordinator, *workers):
-        ended(process, 130)
+        process.ended(130)
     summary, x = results_in(run.out)
     assert summary["transport"]["restarts"] == 1
     assert (x[5] != 7).all()
 
 
 def test_without_a_deadline_a_restart_fails_the_run_and_keeps_the_metrics(run):
-    run.prepare(2, ENDLESS, {"sync": {"peer_timeout": "30s"}})
+    run.prepare(2, ENDLESS)
     coordinator, workers = run.coordinator(), [run.worker(0), run.worker(1)]
     run.wait_for_rows(3)
     workers[1].kill()
     workers[1] = run.worker(1)
     for process in (coordinator, *workers):
-        assert "Worker 1 (agents 2 to 3) was restarted" in ended(process, 1)
+        assert "Worker 1 (agents 2 to 3) was restarted" in process.ended(1)
     summary, _ = results_in(run.out)
     assert summary["status"] == "failed"
     assert summary["iterations"] == rows_in(run.out) - 1 >= 2
@@ -181,9 +165,9 @@ def test_workers_exit_when_the_coordinator_falls_silent(run):
     run.prepare(2, ENDLESS, {"sync": {"peer_timeout": "1s"}})
     coordinator, workers = run.coordinator(), [run.worker(0), run.worker(1)]
     run.wait_for_rows(3)
-    coordinator.send_signal(signal.SIGSTOP)
+    os.kill(coordinator.pid, signal.SIGSTOP)
     stopped = time.monotonic()
-    assert all("has been silent for sync.peer_timeout, 1 s" in ended(worker, 1) for worker in workers)
+    assert all("has been silent for sync.peer_timeout, 1 s" in worker.ended(1) for worker in workers)
     assert time.monotonic() - stopped < 1 + 5
     assert len(read_run(run.out).metrics) >= 3
 
@@ -191,15 +175,17 @@ def test_workers_exit_when_the_coordinator_falls_silent(run):
 def test_a_stall_is_found_across_processes(run):
     run.prepare(2, ENDLESS, {"events": [{"at_iteration": 3, "partition": [[0, 1]]}]})
     processes = [run.coordinator(), run.worker(0), run.worker(1)]
-    assert all("No message can arrive any more" in ended(process, 1) for process in processes)
+    assert all("No message can arrive any more" in process.ended(1) for process in processes)
     assert results_in(run.out)[0]["status"] == "stalled"
 
 
 def test_a_worker_with_another_runs_key_is_never_admitted(run):
     run.prepare(1, ENDLESS)
     write_keys(run.folder / "other", 1)
+    run.choose_address()
+    patient, impatient = run.worker(0, keys="other"), run.worker(0, "--wait", 0.5, keys="other")
+    patient.says("listening")
     coordinator = run.coordinator("--wait", 1)
-    assert "listening" in coordinator.stdout.readline()
-    assert "key is from the same set" in ended(run.worker(0, "--wait", 1, keys="other"), 1)
-    assert "these workers did not start: 0 (agents 0 to 3)" in ended(coordinator, 1)
+    assert "key is from the same set" in impatient.ended(1)
+    assert "these workers did not start: 0 (agents 0 to 3)" in coordinator.ended(1)
     assert results_in(run.out)[0]["transport"]["refused_clients"] > 0

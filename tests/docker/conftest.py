@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from cluster_support import rows_in, wait_for, write_scenario
+from cluster_support import wait_for_rows, write_scenario
 
 ROOT = Path(__file__).parents[2]
 
@@ -68,8 +68,7 @@ class Project:
         self.wait_for_rows(3)
 
     def wait_for_rows(self, more):
-        rows = rows_in(self.runs) + more
-        wait_for(lambda: rows_in(self.runs) >= rows)
+        wait_for_rows(self.runs, more)
 
     def containers(self):
         """By service."""

@@ -14,9 +14,9 @@ from cluster_support import (
     assert_taken_back,
     results_in,
     rows_in,
-    wait_for,
     write_scenario,
 )
+from commands import wait_for
 
 from netsim.cluster.keys import write_keys
 from netsim.output.folder import read_run

@@ -3,8 +3,6 @@
 import json
 import os
 import signal
-import subprocess
-import sys
 import tempfile
 import time
 from contextlib import suppress
@@ -15,17 +13,12 @@ import numpy as np
 import psutil
 import pytest
 import tomli_w
+from cluster_support import rows_in
+from commands import Command, wait_for
 from support import averaging, run, scenario
 from threadpoolctl import threadpool_info
 
 import netsim
-
-
-def eventually(condition, seconds=30):
-    limit = time.monotonic() + seconds
-    while not condition():
-        assert time.monotonic() < limit
-        time.sleep(0.02)
 
 
 def is_alive(process):
@@ -35,38 +28,37 @@ def is_alive(process):
 
 
 @pytest.fixture
-def scratch(monkeypatch):
-    """The runs' temporary folder, short enough for socket paths."""
+def scratch():
+    """For a run's temporary files, and short enough for socket paths."""
     with tempfile.TemporaryDirectory() as folder:
-        monkeypatch.setenv("TMPDIR", folder)
-        monkeypatch.setattr(tempfile, "tempdir", folder)
         yield Path(folder)
 
 
 @pytest.fixture
-def launched(tmp_path, scratch):
+def launched(tmp_path, scratch, request):
     """`netsim run` on two workers, under way and with no end in sight."""
     source = scenario(iterations=10**9, engine="zmq", workers=2, network={"latency": "1ms"})
-    (tmp_path / "long.toml").write_text(tomli_w.dumps(source | {"sync": {"peer_timeout": "2s"}}))
-    command = [sys.executable, "-m", "netsim", "run", "long.toml", "--out", "out", "--quiet"]
-    launcher = psutil.Popen(command, cwd=tmp_path, stdout=subprocess.DEVNULL, process_group=0)
-    metrics = tmp_path / "out" / "metrics.csv"
-    eventually(lambda: metrics.exists() and metrics.read_text().count("\n") > 2)
-    family = launcher.children(recursive=True)
+    (file := tmp_path / "long.toml").write_text(tomli_w.dumps(source | getattr(request, "param", {})))
+    out = tmp_path / "out"
+    launcher = Command(tmp_path / "log", "run", file, "--out", out, "--quiet", TMPDIR=str(scratch))
+    family = []
     try:
-        yield launcher, family, lambda: json.loads((tmp_path / "out" / "summary.json").read_text())
-        eventually(lambda: not any(map(is_alive, family)), seconds=10)
+        wait_for(lambda: rows_in(out) >= 2)
+        (nursery,) = psutil.Process(launcher.pid).children()
+        family = [nursery, *sorted(nursery.children(), key=lambda worker: worker.pid)]
+        yield launcher, family, lambda: json.loads((out / "summary.json").read_text())
+        wait_for(lambda: not any(map(is_alive, family)), seconds=10)
         assert not list(scratch.iterdir())
     finally:
-        for process in filter(is_alive, [launcher, *family]):
+        launcher.kill()
+        for process in filter(is_alive, family):
             process.kill()
-        launcher.wait()
 
 
 def test_ctrl_c_ends_the_run_and_leaves_nothing(launched):
     launcher, _, summary = launched
     os.killpg(launcher.pid, signal.SIGINT)
-    assert launcher.wait(30) == 130
+    launcher.ended(130)
     assert summary()["status"] == "interrupted"
     assert summary()["iterations"] >= 10
 
@@ -76,8 +68,8 @@ def test_ctrl_c_ends_the_run_and_leaves_nothing(launched):
 )
 def test_a_killed_worker_fails_the_run_and_leaves_nothing(launched, victim, named):
     launcher, family, summary = launched
-    sorted(family, key=lambda process: (len(process.parents()), process.pid))[victim].kill()
-    assert launcher.wait(30) == 1
+    family[victim].kill()
+    launcher.ended(1)
     assert summary()["status"] == "failed"
     assert named in summary()["message"]
 
@@ -88,10 +80,11 @@ def test_a_killed_launcher_leaves_nothing(launched):
     launcher.kill()
 
 
+@pytest.mark.parametrize("launched", [{"sync": {"peer_timeout": "1s"}}], indirect=True)
 def test_a_silent_worker_fails_the_run_after_the_peer_timeout(launched):
     launcher, family, summary = launched
     family[-1].suspend()
-    assert launcher.wait(30) == 1
+    launcher.ended(1)
     assert "silent for sync.peer_timeout" in summary()["message"]
 
 
@@ -138,7 +131,9 @@ def test_agents_run_in_the_workers_with_their_own_rows_and_one_blas_thread(worke
 
 
 @pytest.mark.parametrize("fail", [False, True])
-def test_a_run_leaves_no_process_descriptor_or_file(scratch, fail):
+def test_a_run_leaves_no_process_descriptor_or_file(scratch, fail, monkeypatch):
+    monkeypatch.setenv("TMPDIR", str(scratch))
+    monkeypatch.setattr(tempfile, "tempdir", str(scratch))
     this = psutil.Process()
     probe(iterations=2)
     children, descriptors = set(this.children(recursive=True)), this.num_fds()
