@@ -13,7 +13,7 @@ import numpy as np
 
 from netsim.arrays import Array
 from netsim.blas import one_thread
-from netsim.execute import execute
+from netsim.execute import Engine, execute
 from netsim.outcome import Outcome, Row
 from netsim.output import folder as files
 from netsim.output.atomic import write_text
@@ -73,7 +73,7 @@ def run(
     diverges, stalls, fails or is interrupted returns, with that status in its summary.
     """
     options = Options(out=out, engine=engine, workers=workers, set=set, script=script, progress=progress)
-    return _run(source, options, threading.Event())
+    return run_source(source, options, threading.Event())
 
 
 async def run_async(source: Source, **options: Unpack[Options]) -> Result:
@@ -83,7 +83,7 @@ async def run_async(source: Source, **options: Unpack[Options]) -> Result:
     if unknown := options.keys() - Options.__optional_keys__:
         raise TypeError(f"run_async() got an unexpected keyword argument {unknown.pop()!r}")
     cancel = threading.Event()
-    running = asyncio.get_running_loop().run_in_executor(None, _run, source, options, cancel)
+    running = asyncio.get_running_loop().run_in_executor(None, run_source, source, options, cancel)
     try:
         return await asyncio.shield(running)
     except asyncio.CancelledError:
@@ -102,7 +102,9 @@ def prepare(source: Source, options: Options) -> Plan:
         return make_plan(scenario)
 
 
-def _run(source: Source, options: Options, cancel: threading.Event) -> Result:
+def run_source(
+    source: Source, options: Options, cancel: threading.Event, engine: Engine | None = None
+) -> Result:
     began = time.perf_counter()
     out = options.get("out")
     folder = Path(expanduser(out)) if out else None
@@ -119,7 +121,7 @@ def _run(source: Source, options: Options, cancel: threading.Event) -> Result:
             stack.enter_context(files.held(folder))
             with files.staging(folder) as scratch:
                 write_text(scratch / "scenario.toml", stored_text(plan.scenario, scratch))
-        return run_plan(plan, folder, cancel, began, options.get("progress", False))
+        return run_plan(plan, folder, cancel, began, options.get("progress", False), engine=engine)
 
 
 def run_plan(
@@ -129,6 +131,7 @@ def run_plan(
     began: float,
     progress: bool,
     earlier: Array | None = None,
+    engine: Engine | None = None,
 ) -> Result:
     """Execute a plan, and store what comes of it in a folder that is already claimed.
 
@@ -143,7 +146,7 @@ def run_plan(
                 if show:
                     show(row)
 
-            outcome = execute(plan, on_row, cancel, folder, began)
+            outcome = execute(plan, on_row, cancel, folder, began, engine)
     finally:
         rows = metrics.close()
 

@@ -13,6 +13,9 @@ from netsim.observer.trace import MOST_EVENTS, Trace
 from netsim.outcome import Outcome, Row
 from netsim.plan import Plan
 
+#: Runs a plan until its observer has seen the end.
+Engine = Callable[[Plan, Observer, Trace | None], None]
+
 _ENGINES = {
     "zmq": "netsim.engines.zmq.launcher",
     "discrete": "netsim.engines.discrete",
@@ -21,9 +24,17 @@ _ENGINES = {
 
 
 def execute(
-    plan: Plan, on_row: Callable[[Row], None], cancel: threading.Event, folder: Path | None, began: float
+    plan: Plan,
+    on_row: Callable[[Row], None],
+    cancel: threading.Event,
+    folder: Path | None,
+    began: float,
+    engine: Engine | None = None,
 ) -> Outcome:
-    """`began` is `time.perf_counter()` at the start of set-up. Setting `cancel` interrupts the run."""
+    """`began` is `time.perf_counter()` at the start of set-up. Setting `cancel` interrupts the run.
+
+    `engine` stands in for the one that the plan names.
+    """
     observer = Observer(plan, on_row, cancel, folder, began)
     trace = Trace(folder / "trace.json", plan.setup) if folder and plan.setup.trace else None
     plan.setup.trace = trace is not None
@@ -32,7 +43,7 @@ def execute(
     try:
         # Overflow in a diverging run is reported as divergence.
         with np.errstate(over="ignore", invalid="ignore"):
-            import_module(_ENGINES[plan.engine]).run(plan, observer, trace)
+            (engine or import_module(_ENGINES[plan.engine]).run)(plan, observer, trace)
     except AgentFailure as failure:
         observer.end("failed", str(failure))
     except KeyboardInterrupt:

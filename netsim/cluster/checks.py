@@ -78,6 +78,7 @@ WORKERS_NOTES: Shapes = {
     "hello": (ENDPOINT, str),
     "beat": ({None, (COUNT, COUNT)}, FIGURES, COUNT),
     "failed": (str,),
+    "leaving": (),
 }
 
 

@@ -3,13 +3,13 @@
 import os
 import signal
 import socket
+import threading
 from os.path import expanduser
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-import netsim
 from netsim.cli import AsJson, Assignments, Out, Quiet, ScenarioName, app, close, guarded, overrides
 from netsim.cluster.addresses import COORDINATOR_PORT, WAIT_SECONDS, Address, parse_address
 
@@ -80,20 +80,18 @@ def coordinator(
 ) -> None:
     """Run a scenario on workers that are started elsewhere. It ends and exits as `netsim run` does."""
     with guarded(as_json):
+        from netsim.api import Options, run_source
+        from netsim.cluster.gathering import Gathering
         from netsim.cluster.keys import read_key
-        from netsim.cluster.session import Gathering
-        from netsim.engines.zmq.launcher import elsewhere
 
         changes, own = overrides(assignments), read_key(Path(expanduser(key)), coordinator=True)
         here = parse_address(address, "--address", COORDINATOR_PORT) if address else None
         gathering = Gathering(own, here or Address(socket.gethostname(), COORDINATOR_PORT), wait)
         typer.echo(f"Coordinator: listening at {gathering.address}, for {own.workers} workers.", err=True)
-        elsewhere.set(gathering.run)
+        options = Options(out=out, engine="zmq", workers=own.workers, set=changes, progress=not quiet)
         code, text = 1, "failed. The coordinator could not run the scenario; its own output says why."
         try:
-            result = netsim.run(
-                scenario, out=out, engine="zmq", workers=own.workers, set=changes, progress=not quiet
-            )
+            result = run_source(scenario, options, threading.Event(), gathering.run)
             code, text = result.exit_code, f"{result.summary['status']}. {result.summary['message']}"
         finally:
             # Compose stops every container once a worker has exited, which must not change this one's code.

@@ -6,28 +6,29 @@ the loop while that is busy, so that neither end takes a long computation for si
 """
 
 import secrets
-import socket
 import threading
 import time
 from collections import deque
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Any, NamedTuple
 
 import zmq
 
 from netsim import codec
+from netsim.cluster import checks
 from netsim.cluster.addresses import Address
+from netsim.cluster.connection import Connection
 from netsim.cluster.keys import COORDINATOR, Key
 from netsim.cluster.stream import HEADER, NOTE, PIECE_BYTES, Header, Malformed, Stream, header_of
+from netsim.engines.zmq.descriptors import reserve_descriptors
 from netsim.engines.zmq.wire import LOOPBACK, Outlet, PullInlet, open_context
 from netsim.engines.zmq.worker import HEARTBEAT_SECONDS
 from netsim.errors import ScenarioError
 
 #: Pieces of reports that may wait for a slow observer, or for a connection, before the worker waits too.
 _REPORT_WINDOW = 64
-#: While a link is in trouble: seconds between look-ups of its name, and between fresh sockets.
-_LOOK_UP_SECONDS, _REDIAL_SECONDS = 1, 10
+#: After this many seconds of trouble, a link's process may be at another address.
+_LOST_SECONDS = 1
 _OPTIONS = {
     zmq.HEARTBEAT_IVL: 1000,
     zmq.HEARTBEAT_TIMEOUT: 3000,
@@ -40,6 +41,12 @@ _OPTIONS = {
     zmq.RCVHWM: 0,
     zmq.SNDBUF: -1,
 }
+#: A client with no key may be the first to see the mismatch and hang up, which leaves no detail.
+_REFUSED = (
+    zmq.EVENT_HANDSHAKE_FAILED_AUTH
+    | zmq.EVENT_HANDSHAKE_FAILED_PROTOCOL
+    | zmq.EVENT_HANDSHAKE_FAILED_NO_DETAIL
+)
 
 
 class Link(Outlet):
@@ -49,17 +56,11 @@ class Link(Outlet):
         """With no address, it is a worker's link to itself."""
         super().__init__()
         self._exchange, self.member, self.address = exchange, member, address
-        self.stream = Stream(exchange.incarnation, incarnation, self._transmit)
+        self._connection = Connection(address, lambda: exchange.socket_to(member), exchange.lock)
+        self.stream = Stream(exchange.incarnation, incarnation, self._connection.send)
         #: How many frames the process's loop has had from it.
         self.received = 0
-        self._socket: zmq.Socket[bytes] | None = None
-        self._endpoint = ""
-        self._dialled = self._looked_up = float("-inf")
-        self._closed = False
-        if address:
-            self._look_up_soon()
-        else:
-            self._dial(LOOPBACK)
+        self._connection.open(self.stream.send_note)
 
     @property
     def trouble(self) -> float:
@@ -69,7 +70,8 @@ class Link(Outlet):
     def expects(self, header: Header) -> bool:
         """The packet is between these two incarnations, and there is a socket to answer it on."""
         stream = self.stream
-        return header.target == stream.mine and stream.theirs in (header.source, 0) and bool(self._socket)
+        ours = header.target == stream.mine and stream.theirs in (header.source, 0)
+        return ours and self._connection.socket is not None
 
     def flush(self) -> None:
         frame, exchange = self._pack(self.records), self._exchange
@@ -88,51 +90,16 @@ class Link(Outlet):
         """The records of the note that came since the last call, if one did."""
         with self._exchange.lock:
             note, self.stream.their_note = self.stream.their_note, b""
-        return self._exchange.checked_note(self.member, note) if note else []
-
-    def _transmit(self, packet: bytes) -> None:
-        if self._socket:
-            # A socket whose peer has refused it takes nothing more, until `_look_up` replaces it.
-            with suppress(zmq.Again):
-                self._socket.send(packet, zmq.DONTWAIT)
+        return self._exchange.checked_note(note) if note else []
 
     def tick(self, seconds: float) -> None:
         self.stream.silence += seconds
         self.stream.send_note()
-        lost = self.trouble > _LOOK_UP_SECONDS or not self._socket
-        if self.address and lost and time.monotonic() - self._looked_up > _LOOK_UP_SECONDS:
-            self._look_up_soon()
-
-    def _look_up_soon(self) -> None:
-        # ZeroMQ would look the name up on the thread that serves every connection, and hold them all up.
-        self._looked_up = float("inf")
-        threading.Thread(target=self._look_up, daemon=True).start()
-
-    def _look_up(self) -> None:
-        assert self.address
-        with suppress(OSError, TypeError, ValueError):
-            endpoint = f"tcp://{socket.gethostbyname(self.address.host)}:{self.address.port}"
-            with self._exchange.lock:
-                stale = endpoint != self._endpoint or time.monotonic() - self._dialled > _REDIAL_SECONDS
-                if stale and not self._closed:
-                    self._dial(endpoint)
-        self._looked_up = time.monotonic()
-
-    def _dial(self, endpoint: str) -> None:
-        if self._socket:
-            self._socket.close()
-        self._socket = self._exchange.context.socket(zmq.PUSH)
-        self._exchange.key.present(self._socket, self.member)
-        self._socket.connect(endpoint)
-        self._endpoint, self._dialled = endpoint, time.monotonic()
-        self.stream.send_note()
+        if self.trouble > _LOST_SECONDS or not self._connection.socket:
+            self._connection.find()
 
     def close(self) -> None:
-        self._closed = True
-        if self._socket:
-            # Long enough for a last note to reach a process that is there.
-            self._socket.close(linger=1000 if self.stream.open and self.trouble < 1 else 0)
-            self._socket = None
+        self._connection.close()
 
 
 class Arrival(NamedTuple):
@@ -144,11 +111,13 @@ class Arrival(NamedTuple):
 
 
 class Exchange:
-    #: From a member and the bytes that it sent to the records in them. Each raises `Malformed`.
+    #: Gives a frame's records, or raises `Malformed`. The owner sets it once it knows what to expect.
     decode: Callable[[Arrival], list[Any]]
-    decode_note: Callable[[int, bytes], list[Any]]
 
-    def __init__(self, key: Key, interface: str, port: int) -> None:
+    def __init__(self, key: Key, address: Address, notes: checks.Shapes) -> None:
+        """It listens at `address`, on a free port if that is 0. `notes` is what the others' notes may say."""
+        reserve_descriptors(key.workers)
+        self._notes = notes
         self.key, self.incarnation = key, 1 + secrets.randbits(62)
         #: Guards the links and their sockets. The inlet has a lock of its own, which is taken first.
         self.lock, self._reading = threading.RLock(), threading.Lock()
@@ -158,9 +127,7 @@ class Exchange:
         self._arrivals: deque[Arrival] = deque()
         self._members = {public: member for member, public in enumerate(key.public)}
         self._members[key.public[COORDINATOR]] = COORDINATOR
-        self._counts = dict.fromkeys(
-            ("recoveries", "resent_frames", "malformed_frames", "refused_clients"), 0
-        )
+        self._counts = dict.fromkeys(checks.FIGURES, 0)
         self._ticked = time.monotonic()
 
         self.context = open_context(2 * len(key.public))
@@ -168,18 +135,21 @@ class Exchange:
             self.context.setsockopt(option, value)
         self._socket = self.context.socket(zmq.PULL)
         self._authenticator = key.guard(self._socket)
-        self._refusals = self._socket.get_monitor_socket(
-            zmq.EVENT_HANDSHAKE_FAILED_AUTH | zmq.EVENT_HANDSHAKE_FAILED_PROTOCOL
-        )
+        self._refusals = self._socket.get_monitor_socket(_REFUSED)
+        where = f"{address.interface}:{address.port}"
         try:
-            self._inlet = PullInlet(self._socket, LOOPBACK, f"tcp://{interface}:{port}")
+            self._inlet = PullInlet(self._socket, LOOPBACK, f"tcp://{where}")
         except zmq.ZMQError as error:
             self.close()
             cause = zmq.strerror(error.errno or 0)
-            raise ScenarioError(
-                f"Cannot listen on {interface}:{port}: {cause}. Give another address."
-            ) from None
-        self.port = int(self._socket.getsockopt_string(zmq.LAST_ENDPOINT).rpartition(":")[2])
+            raise ScenarioError(f"Cannot listen on {where}: {cause}. Give another address.") from None
+        port = int(self._socket.getsockopt_string(zmq.LAST_ENDPOINT).rpartition(":")[2])
+        self.address = address._replace(port=port)
+
+    def socket_to(self, member: int) -> "zmq.Socket[bytes]":
+        socket = self.context.socket(zmq.PUSH)
+        self.key.present(socket, member)
+        return socket
 
     def link(self, member: int, incarnation: int, address: Address | None) -> Link:
         """It takes the place of any link to an earlier incarnation, and of what that had not delivered."""
@@ -225,35 +195,42 @@ class Exchange:
     def gather(self, seconds: float) -> None:
         """Take in every packet that has come, waiting this long for the first."""
         with self._reading:
-            if self._inlet.wait(seconds):
-                self._drain()
+            self._gather(seconds)
+
+    def _gather(self, seconds: float) -> None:
+        if self._inlet.wait(seconds):
+            self._read_packet()
+            self._drain()
 
     def _drain(self) -> None:
         while self._inlet.ready():
             self._read_packet()
 
     def ready(self) -> bool:
-        return self.wait(0)
+        with self._reading:
+            while not self._arrivals and self._inlet.ready():
+                self._read_packet()
+        return bool(self._arrivals)
 
     def wait(self, seconds: float) -> bool:
         with self._reading:
-            if not self._arrivals and (self._inlet.wait(seconds) if seconds else self._inlet.ready()):
-                self._read_packet()
-                self._drain()
+            if not self._arrivals:
+                self._gather(seconds)
         return bool(self._arrivals)
 
     def receive(self) -> list[Any]:
         """The next frame's records; none if it is malformed."""
-        while not self._arrivals:
-            self.wait(HEARTBEAT_SECONDS)
+        with self._reading:
+            while not self._arrivals:
+                self._read_packet()
         with self.lock:
             arrival = self._arrivals.popleft()
             arrival.link.stream.consume(arrival.frame, arrival.through)
         arrival.link.received += 1
         return self._checked(self.decode, arrival)
 
-    def checked_note(self, member: int, note: bytes) -> list[Any]:
-        return self._checked(self.decode_note, member, note)
+    def checked_note(self, note: bytes) -> list[Any]:
+        return self._checked(checks.decode, note, self._notes)
 
     def _checked(self, decode: Callable[..., list[Any]], *arguments: Any) -> list[Any]:
         try:

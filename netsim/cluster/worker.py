@@ -32,10 +32,9 @@ _BACKLOG_BYTES, _BACKLOG_ITERATES = 2**30, 64
 class RemoteWorker(Worker):
     def __init__(self, key: Key, coordinator: Address, address: Address, wait: float) -> None:
         share_cores()  # Before there are other threads, so that they inherit it.
-        exchange = self._exchange = Exchange(key, address.interface, address.port)
+        exchange = self._exchange = Exchange(key, address, checks.COORDINATORS_NOTES)
         exchange.decode = self._decode
-        exchange.decode_note = lambda _, note: checks.decode(note, checks.COORDINATORS_NOTES)
-        self._address = address._replace(port=exchange.port)
+        self._address = exchange.address
         self._coordinator = exchange.link(COORDINATOR, 0, coordinator)
         self._coordinator.say("hello", (exchange.incarnation, *self._address), netsim.__version__)
         super().__init__(key.member, exchange, self._coordinator)
@@ -90,11 +89,18 @@ class RemoteWorker(Worker):
             exchange.tick()
             for kind, *details in link.take_note():
                 if kind == "dismissed":
-                    self._exit(*details)
+                    self._leave(*details)
                 self._patience, roll_call = details
             if link.stream.silence > self._patience:
                 self._exit(1, self._cause_of_silence())
             time.sleep(HEARTBEAT_SECONDS)
+
+    def _leave(self, code: int, text: str) -> NoReturn:
+        self._coordinator.say("leaving")
+        self._exchange.tick()
+        # Time for the note to go. If it is lost, the coordinator only waits a little longer.
+        time.sleep(HEARTBEAT_SECONDS / 4)
+        self._exit(code, text)
 
     def _cause_of_silence(self) -> str:
         where, seconds = self._coordinator.address, f"{self._patience:g} s"

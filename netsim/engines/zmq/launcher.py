@@ -3,15 +3,13 @@
 import io
 import marshal
 import os
-import resource
 import shutil
 import signal
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from contextvars import ContextVar
 from functools import partial
 from pathlib import Path
 from types import CodeType
@@ -20,6 +18,7 @@ from typing import Any
 import cloudpickle
 import zmq
 
+from netsim.engines.zmq.descriptors import reserve_descriptors
 from netsim.engines.zmq.session import Session
 from netsim.engines.zmq.wire import Inlet, Outlet, PullInlet, PushOutlet, open_context
 from netsim.method import parameters_of
@@ -36,9 +35,6 @@ _THREAD_VARIABLES = ("OMP", "OPENBLAS", "MKL", "BLIS")
 #: The least time that workers get to start, whatever `peer_timeout` is.
 _START_SECONDS = 60
 _REPORT_BACKLOG = 16
-
-#: Set by `netsim coordinator`, whose workers are started by others: what runs the plan with them.
-elsewhere: ContextVar[Callable[[Plan, Observer, Trace | None], None]] = ContextVar("elsewhere")
 
 
 class LocalSession(Session):
@@ -74,11 +70,11 @@ class LocalSession(Session):
 
 
 def run(plan: Plan, observer: Observer, trace: Trace | None) -> None:
-    if _has_descriptors(plan.workers, observer):
-        elsewhere.get(_run_here)(plan, observer, trace)
-
-
-def _run_here(plan: Plan, observer: Observer, trace: Trace | None) -> None:
+    try:
+        reserve_descriptors(plan.workers)
+    except OSError as error:
+        observer.end("failed", str(error))
+        return
     with ExitStack() as stack:
         short = len(tempfile.gettempdir()) < _LONGEST_FOLDER
         folder = tempfile.mkdtemp(prefix="netsim-", dir=None if short else "/tmp")
@@ -96,18 +92,6 @@ def _run_here(plan: Plan, observer: Observer, trace: Trace | None) -> None:
             # Connections outlive their paths, so from here on not even a kill of every process leaves one.
             shutil.rmtree(folder)
             session.run()
-
-
-def _has_descriptors(workers: int, observer: Observer) -> bool:
-    needed = 4 * workers + 128
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    if 0 <= hard < needed:
-        observer.end(
-            "failed", f"{workers} workers need {needed} open files, and the limit is {hard}. Use fewer."
-        )
-    elif 0 <= soft < needed:
-        resource.setrlimit(resource.RLIMIT_NOFILE, (needed, hard))
-    return not observer.status
 
 
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]

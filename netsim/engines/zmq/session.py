@@ -84,6 +84,9 @@ class Session:
         first, last = self.bounds[worker], self.bounds[worker + 1] - 1
         return f"{worker} ({f'agent {first}' if first == last else f'agents {first} to {last}'})"
 
+    def _describe_missing(self, worker: int) -> str:
+        return self.describe(worker)
+
     def agents_of(self, worker: int) -> range:
         return range(self.bounds[worker], self.bounds[worker + 1])
 
@@ -106,7 +109,7 @@ class Session:
         while len(done) < len(self._workers) and not self._abandoned:
             self._listen()
             if time.monotonic() > limit:
-                missing = name_some(self.describe(worker) for worker in self._workers if worker not in done)
+                missing = name_some(self._describe_missing(k) for k in self._workers if k not in done)
                 self.fail(f"Within {seconds:g} s, these workers {failure}: {missing}.")
         return not self._abandoned
 
