@@ -1,3 +1,5 @@
+import subprocess
+import sys
 import tomllib
 from pathlib import Path
 
@@ -9,6 +11,7 @@ from pydantic import ValidationError
 from scipy import sparse
 from scipy.optimize import approx_fprime
 from support import data_file
+from threadpoolctl import threadpool_limits
 
 from netsim import Objective, ScenarioError
 from netsim.problem import build_problem
@@ -57,10 +60,31 @@ def own(tmp_path):
 )
 def test_known_optima_on_real_data(data, rows, l2, l1, optimum):
     data_file(data)
-    problem = build(100, data=data, split="contiguous", rows_per_agent=rows, l2=l2, l1=l1)
+    with threadpool_limits(1):  # BLAS's threads wait long for each other on a busy machine
+        problem = build(100, data=data, split="contiguous", rows_per_agent=rows, l2=l2, l1=l1)
     assert problem.optimum == pytest.approx(optimum, abs=2e-15)
     assert problem.mu_global == pytest.approx(np.mean(l2))
     assert data != "a9a" or problem.L_global - problem.mu_global == pytest.approx(1.572052, abs=1e-6)
+
+
+def test_a_small_set_up_imports_only_the_libraries_that_it_needs(tmp_path):
+    (tmp_path / "net.txt").write_text("0 1\n1 2\n")
+    (tmp_path / "rows.csv").write_text("1,0\n2,1\n" * 3)
+    (tmp_path / "rows.svm").write_text("0 1:1\n1 1:2\n" * 3)
+    script = """
+import sys
+from netsim.problem import build_problem
+from netsim.scenario.problem import ProblemSettings
+from netsim.scenario.topology import TopologySettings
+from netsim.topology.build import build_graph
+for keys in [{"file": "net.txt"}, {"kind": "erdos-renyi", "agents": 3}, {"kind": "geometric", "agents": 3}]:
+    assert build_graph(TopologySettings(**keys), 0).agents == 3
+for keys in [{}, {"data": "rows.csv"}, {"objective": "average", "rows": 9}, {"data": "rows.svm"}]:
+    build_problem(ProblemSettings(l2=1.0, **keys), 3, 0)
+    print([name for name in ("scipy", "networkx", "sklearn") if name in sys.modules])
+"""
+    printed = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True)
+    assert printed.split() == ["[]", "[]", "[]", "['scipy']"]
 
 
 def test_singular_least_squares_has_an_optimum_but_no_one_minimizer():

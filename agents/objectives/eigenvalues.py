@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from netsim import Array
+from netsim.lanczos import lanczos
 from netsim_agents.objectives.rows import equal_runs
 
 #: The most columns for which a columns x columns matrix is formed.
@@ -13,27 +14,13 @@ SMALL = 1000
 
 
 def largest_eigenvalue(times: Callable[[Array], Array], shape: tuple[int, ...]) -> float:
-    """The top of a symmetric operator's spectrum, by Lanczos iteration.
-
-    ARPACK would keep twenty vectors where three do, and restarts from unseeded random ones.
-    """
-    vector = np.random.default_rng(0).random(shape) + 0.5
-    vector /= np.sqrt(np.square(vector).sum())
-    previous = np.zeros(shape)
-    diagonal: list[float] = []
-    below: list[float] = []
-    length = 0.0
-    while True:
-        image = times(vector) - length * previous
-        diagonal.append(float((image * vector).sum()))
-        image -= diagonal[-1] * vector
-        length = float(np.sqrt(np.square(image).sum()))
-        values, vectors = np.linalg.eigh(np.diag(diagonal) + np.diag(below, -1))
+    """The top of a symmetric operator's spectrum."""
+    for diagonal, beside, remainder in lanczos(times, np.random.default_rng(0).random(shape) + 0.5):
+        values, vectors = np.linalg.eigh(np.diag(diagonal) + np.diag(beside, -1))
         # The value's error is of the order of the residual's square.
-        if length * abs(vectors[-1, -1]) <= 1e-7 * np.abs(values).max() or len(diagonal) == 200:
-            return float(values[-1])
-        below.append(length)
-        previous, vector = vector, image / length
+        if remainder * abs(vectors[-1, -1]) <= 1e-7 * np.abs(values).max() or len(diagonal) == 200:
+            break
+    return float(values[-1])
 
 
 def gram(features: Any, weights: Array) -> Array:

@@ -168,15 +168,16 @@ def _moments(data: Dataset) -> tuple[Array | None, Array]:
 def _agents_means(data: Dataset) -> Dataset:
     """One row an agent: the mean of its rows."""
     assert data.offsets is not None
-    agents, values = len(data.offsets) - 1, data.features
-    if len(data) > agents:
+    counts, values = np.diff(data.offsets), data.features
+    agents = len(counts)
+    if data.is_sparse:
         from scipy.sparse import csr_array
 
-        counts = np.diff(data.offsets)
-        values = csr_array((np.repeat(1 / counts, counts), np.arange(len(data)), data.offsets)) @ values
-    if data.is_sparse:
         require_memory(8 * agents * values.shape[1], "the agents' values")
-        values = values.toarray()
+        shares = csr_array((np.repeat(1 / counts, counts), np.arange(len(data)), data.offsets))
+        values = (shares @ values).toarray()
+    elif len(data) > agents:
+        values = np.add.reduceat(values, data.offsets[:-1], dtype=np.float64) / counts[:, None]
     return Dataset(
         data.name, values.astype(data.features.dtype, copy=False), np.zeros(agents), np.arange(agents + 1)
     )

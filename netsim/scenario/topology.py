@@ -1,12 +1,21 @@
 """The `[topology]` table."""
 
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
-from pydantic import Field, TypeAdapter, ValidationInfo, WithJsonSchema, field_validator, model_validator
+from pydantic import (
+    Field,
+    TypeAdapter,
+    ValidationInfo,
+    WithJsonSchema,
+    create_model,
+    field_validator,
+    model_validator,
+)
 
 from netsim.errors import suggest
-from netsim.scenario.fields import AnyCase, Count, File, Pair, Positive, Section
+from netsim.scenario.fields import AnyCase, Count, File, Pair, Section
+from netsim.topology.kinds import FAMILIES, KINDS, kinds_keys
 
 #: The ways to give a graph, and the keys that go with each. A kind names more of its own.
 _SOURCES = {
@@ -18,25 +27,24 @@ _SOURCES = {
 }
 
 
-class TopologySettings(Section):
-    """Who talks to whom. Give one of `kind`, `file`, `edges`, `graph` and `matrix`."""
-
+class _Kind(Section):
     kind: Annotated[str, AnyCase] | None = None
     """A family of graphs from `netsim list`, such as "ring"."""
     agents: Count | None = None
     """How many agents, at most 1,000,000. Without `kind` it is only checked."""
-    degree: Count | None = None
-    """Neighbours of an agent: exactly for regular, on average for small-world and scale-free. Default 4."""
-    p: Annotated[float, Field(ge=0, le=1)] | None = None
-    """The chance of an edge in erdos-renyi (default 2 ln(n)/n), or of rewiring one in small-world (0.1)."""
-    radius: Positive | None = None
-    """How far a geometric graph's links reach in the unit square. Default sqrt(ln(n)/n)."""
+
+
+if TYPE_CHECKING:
+    _KindWithKeys = _Kind
+else:
+    _KindWithKeys = create_model("_KindWithKeys", __base__=_Kind, **kinds_keys())
+
+
+class TopologySettings(_KindWithKeys):
+    """Who talks to whom. Give one of `kind`, `file`, `edges`, `graph` and `matrix`."""
+
     spectral_gap: Annotated[float, Field(gt=0, le=1)] | None = None
     """Draw a graph whose 1 - lambda2 is within 2% of this, instead of giving `p` or `radius`."""
-    rows: Count | None = None
-    """The rows of a grid or torus. Default: as near to square as the agents allow."""
-    branching: Count | None = None
-    """The children of each node of a tree. Default 2."""
     directed: bool | None = None
     """Links go one way. Default false, unless a GraphML file, GML file or networkx graph says so."""
     file: File | None = None
@@ -57,8 +65,6 @@ class TopologySettings(Section):
     @field_validator("kind")
     @classmethod
     def _known_kind(cls, kind: str | None) -> str | None:
-        from netsim.topology.kinds import KINDS
-
         if kind is not None and kind not in KINDS:
             raise ValueError(f"there is no kind of graph {kind!r}. {suggest(kind, KINDS)}")
         return kind
@@ -90,8 +96,6 @@ class TopologySettings(Section):
             raise ValueError(f"`{sources[0]}` and `{sources[1]}` both give the graph. Keep one")
         allowed = {"agents", *_SOURCES[sources[0]]}
         if self.kind:
-            from netsim.topology.kinds import FAMILIES
-
             family = FAMILIES[self.kind]
             allowed |= family.keys
             if self.agents is None:

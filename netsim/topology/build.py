@@ -127,8 +127,8 @@ def _simplified(shape: Shape) -> Shape:
 
 
 def _one_component(shape: Shape, keep_largest: bool) -> Shape:
-    labels = shape.components()
-    if labels.any():
+    if not shape.is_connected():
+        labels = shape.components()
         sizes = np.bincount(labels)
         largest = labels == labels[np.argmax(sizes[labels])]
         others = name_some(shape.name(node) for node in np.flatnonzero(~largest).tolist())

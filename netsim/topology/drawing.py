@@ -25,7 +25,7 @@ def _drawn(family: Family, agents: int, keys: dict[str, Any], seed: int, attempt
     """One draw, if it is connected."""
     rng = np.random.default_rng([seed, Stream.GRAPH, attempt])
     shape = family.generate(agents, rng, **keys).tidied()
-    return None if shape.components().any() else shape
+    return shape if shape.is_connected() else None
 
 
 def draw_connected(family: Family, agents: int, keys: dict[str, Any], seed: int) -> Shape:

@@ -12,7 +12,6 @@ from netsim.text.numbers import number
 from netsim.text.rows import HEAD_ROWS, Row, read_rows
 from netsim.text.square import square_matrix
 from netsim.topology.edge_lists import named_columns, read_edge_list
-from netsim.topology.matrices import from_adjacency, read_matrix
 from netsim.topology.shape import Shape
 
 _BY_SUFFIX = {
@@ -34,6 +33,8 @@ def read_graph(path: Path, file_format: str | None, directed: bool | None) -> Sh
     if file_format == "edges":
         shape = read_edge_list(read_rows(path), bool(directed))
     elif file_format == "adjacency":
+        from netsim.topology.matrices import from_adjacency, read_matrix
+
         shape = from_adjacency(read_matrix(path), directed)
     else:
         from netsim.topology import attributed

@@ -1,23 +1,44 @@
 """The families of graphs that `kind` names.
 
-A family is a function of the agents. Its other arguments are the `[topology]` keys that it takes,
-and `rng` if it is random. The first line of its docstring describes it in `netsim list`.
+A family is a function of the agents. Its other arguments are the `[topology]` keys that it takes, and `rng`
+if it is random. The schema and the reference take a key's type and description from its annotation, and
+`netsim list` takes the first line of the docstring.
 """
 
 import inspect
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 from numpy.random import Generator
+from pydantic import Field
 
 from netsim.arrays import Array
 from netsim.errors import ScenarioError
+from netsim.scenario.fields import Count, Positive
 from netsim.topology.shape import Shape, check_size
 
 Generate = Callable[..., Shape]
+
+Degree = Annotated[
+    Count,
+    "Neighbours of an agent: exactly for regular, on average for small-world and scale-free. Default 4.",
+]
+Chance = Annotated[
+    float,
+    Field(ge=0, le=1),
+    "The chance of an edge in erdos-renyi (default 2 ln(n)/n), or of rewiring one in small-world (0.1).",
+]
+Radius = Annotated[
+    Positive, "How far a geometric graph's links reach in the unit square. Default sqrt(ln(n)/n)."
+]
+Rows = Annotated[Count, "The rows of a grid or torus. Default: as near to square as the agents allow."]
+Branching = Annotated[Count, "The children of each node of a tree. Default 2."]
+
+#: Up to this many points, comparing all pairs is quicker than importing SciPy's tree.
+_FEW_POINTS = 300
 
 
 @dataclass(frozen=True)
@@ -33,8 +54,10 @@ class Family:
         return "rng" in inspect.signature(self.generate).parameters
 
     @property
-    def arguments(self) -> list[str]:
-        return [key for key in inspect.signature(self.generate).parameters if key not in ("n", "rng")]
+    def arguments(self) -> dict[str, Any]:
+        """Each with its annotation."""
+        parameters = inspect.signature(self.generate).parameters
+        return {key: each.annotation for key, each in parameters.items() if key not in ("n", "rng")}
 
     @property
     def keys(self) -> set[str]:
@@ -54,6 +77,20 @@ def family(dial: str | None = None, **defaults: Callable[[int], Any]) -> Callabl
         return generate
 
     return register
+
+
+def kinds_keys() -> dict[str, Any]:
+    """The optional fields that the families add to `[topology]`, which has `directed` in any case."""
+    fields = {}
+    for name, each in FAMILIES.items():
+        for key, annotation in each.arguments.items():
+            words = [note for note in getattr(annotation, "__metadata__", ()) if isinstance(note, str)]
+            if key != "directed" and key not in fields:
+                fields[key] = (
+                    annotation | None,
+                    Field(None, description=words[0] if words else f"For {name}."),
+                )
+    return fields
 
 
 def _lattice(rows: int, columns: int, wrap: bool, description: str) -> Shape:
@@ -126,13 +163,13 @@ def path(n: int) -> Shape:
 
 
 @family(rows=_squarest)
-def grid(n: int, rows: int) -> Shape:
+def grid(n: int, rows: Rows) -> Shape:
     """A rectangle of `rows` rows, numbered row by row."""
     return _lattice(rows, _columns(n, rows), False, f"{rows} x {n // rows} grid")
 
 
 @family(rows=_squarest)
-def torus(n: int, rows: int) -> Shape:
+def torus(n: int, rows: Rows) -> Shape:
     """A grid whose rows and columns wrap round."""
     return _lattice(rows, _columns(n, rows), True, f"{rows} x {n // rows} torus")
 
@@ -171,14 +208,14 @@ def hypercube(n: int) -> Shape:
 
 
 @family(branching=lambda n: 2)
-def tree(n: int, branching: int) -> Shape:
+def tree(n: int, branching: Branching) -> Shape:
     """A balanced tree from agent 0, with `branching` children to a node."""
     child = np.arange(1, n)
     return Shape(n, (child - 1) // branching, child, f"{branching}-ary tree of {n}")
 
 
 @family(degree=_up_to_four)
-def regular(n: int, rng: Generator, degree: int) -> Shape:
+def regular(n: int, rng: Generator, degree: Degree) -> Shape:
     """Random, with exactly `degree` neighbours each."""
     import networkx
 
@@ -202,7 +239,7 @@ def regular(n: int, rng: Generator, degree: int) -> Shape:
 
 
 @family(dial="p", p=lambda n: round(2 * math.log(n) / n, 9))
-def erdos_renyi(n: int, rng: Generator, p: float, directed: bool = False) -> Shape:
+def erdos_renyi(n: int, rng: Generator, p: Chance, directed: bool = False) -> Shape:
     """Random: each pair joined with chance `p`, or to a `spectral_gap`; may be `directed`."""
     check_size(n, p * n * (n - 1))
     if p > 0.5:
@@ -218,7 +255,7 @@ def erdos_renyi(n: int, rng: Generator, p: float, directed: bool = False) -> Sha
 
 
 @family(dial="p", degree=_up_to_four, p=lambda n: 0.1)
-def small_world(n: int, rng: Generator, degree: int, p: float) -> Shape:
+def small_world(n: int, rng: Generator, degree: Degree, p: Chance) -> Shape:
     """Watts-Strogatz: a ring of `degree` neighbours, rewired with chance `p` or to a `spectral_gap`."""
     import networkx
 
@@ -228,7 +265,7 @@ def small_world(n: int, rng: Generator, degree: int, p: float) -> Shape:
 
 
 @family(degree=_up_to_four)
-def scale_free(n: int, rng: Generator, degree: int) -> Shape:
+def scale_free(n: int, rng: Generator, degree: Degree) -> Shape:
     """Barabasi-Albert: hubs by preferential attachment, with a mean of about `degree` neighbours."""
     import networkx
 
@@ -238,10 +275,14 @@ def scale_free(n: int, rng: Generator, degree: int) -> Shape:
 
 
 @family(dial="radius", radius=lambda n: round(math.sqrt(math.log(max(n, 2)) / n), 9))
-def geometric(n: int, rng: Generator, radius: float) -> Shape:
+def geometric(n: int, rng: Generator, radius: Radius) -> Shape:
     """Random points in the unit square, joined within `radius`, or to a `spectral_gap`."""
-    from scipy.spatial import KDTree
-
     check_size(n, n * (n - 1) * min(1, math.pi * min(radius, 1) ** 2))
-    source, target = KDTree(rng.random((n, 2))).query_pairs(radius, output_type="ndarray").T
+    points = rng.random((n, 2))
+    if n <= _FEW_POINTS:
+        source, target = np.nonzero(np.triu(np.hypot(*(points.T[:, None] - points.T[:, :, None])) <= radius))
+    else:
+        from scipy.spatial import KDTree
+
+        source, target = KDTree(points).query_pairs(radius, output_type="ndarray").T
     return Shape(n, source, target, f"geometric graph of {n}, radius {radius:.3g}")

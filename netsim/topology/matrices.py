@@ -128,8 +128,8 @@ def mixing_matrix(matrix: Any) -> tuple[Shape, Array]:
     notes = skipped_note(square.skipped)
     source, target = w.nonzero()
     shape = Shape(size, source, target, f"mixing matrix of {size}", names=square.names, notes=notes).tidied()
-    labels = shape.components()
-    if labels.any():
+    if not shape.is_connected():
+        labels = shape.components()
         apart = name_some(np.flatnonzero(labels != labels[0]).tolist())
         raise ScenarioError(f"W is not connected: nothing joins agent 0 to {apart}. Add a link between them")
     return shape, w[shape.target, shape.source] if size > 1 else np.zeros(0)

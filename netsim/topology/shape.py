@@ -1,5 +1,6 @@
 """A graph before it has weights: tidying its links, and its limits."""
 
+from collections import defaultdict
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -10,6 +11,8 @@ from netsim.errors import ScenarioError
 
 MOST_AGENTS = 1_000_000
 MOST_LINKS = 20_000_000
+#: Python walks this many in a millisecond or two, and importing SciPy takes a hundred times as long.
+_FEW_LINKS = 10_000
 
 
 def check_size(agents: int, links: float = 0) -> None:
@@ -63,8 +66,15 @@ class Shape:
         starts = np.searchsorted(self.source, np.arange(self.agents + 1)).astype(np.int32)
         return csr_array((values, self.target.astype(np.int32), starts), shape=(self.agents, self.agents))
 
+    def is_connected(self) -> bool:
+        """Whether every node of a tidied graph can reach every other."""
+        if len(self.source) > _FEW_LINKS:
+            return not self.components().any()
+        forward = _all_reached(self.agents, self.source, self.target)
+        return forward and (not self.directed or _all_reached(self.agents, self.target, self.source))
+
     def components(self) -> Array:
-        """A label for each node, equal where two nodes can each reach the other, and 0 if all can."""
+        """A label for each node, from 0, equal where two nodes can each reach the other."""
         from scipy.sparse.csgraph import connected_components
 
         labels: Array = connected_components(self.sparse(np.ones(len(self.source))), connection="strong")[1]
@@ -86,3 +96,14 @@ class Shape:
 
     def name(self, node: int) -> str:
         return self.names[node] if self.names else str(node)
+
+
+def _all_reached(agents: int, source: Array, target: Array) -> bool:
+    """From node 0."""
+    neighbours = defaultdict(list)
+    for one, other in zip(source.tolist(), target.tolist()):
+        neighbours[one].append(other)
+    reached, edge = {0}, {0}
+    while edge := {other for one in edge for other in neighbours[one]} - reached:
+        reached |= edge
+    return len(reached) == agents

@@ -6,13 +6,17 @@ so it suits expanders. Shift-invert needs a factorisation, which stays sparse on
 
 import math
 from collections.abc import Callable, Iterator
+from functools import cache
+from importlib import import_module
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 from netsim.arrays import Array
 from netsim.errors import ScenarioError
+from netsim.lanczos import lanczos
 from netsim.topology.shape import Shape
 
 _DENSE_AGENTS = 600
@@ -39,25 +43,31 @@ def laplacian_ends(shape: Shape, weight: Array) -> tuple[float, float]:
     if shape.laplacian_ends and weight.min() == weight.max():
         return float(weight[0] * shape.laplacian_ends[0]), float(weight[0] * shape.laplacian_ends[1])
     degree = np.bincount(shape.source, weight, shape.agents)
-    # BLAS rounds differently for each number of threads.
     if shape.agents <= _DENSE_AGENTS:
         dense = np.diag(degree)
         dense[shape.source, shape.target] = -weight
-        with threadpool_limits(1):
+        with _libraries("numpy").limit(limits=1):
             values = np.linalg.eigvalsh(dense)
         return float(values[1]), float(values[-1])
+    from scipy.sparse import diags_array
 
-    # Loaded first, because the limit reaches only libraries that are already loaded.
-    import scipy.linalg
-    import scipy.sparse
+    with _libraries("scipy.linalg").limit(limits=1):
+        return _sparse_ends(diags_array(degree, format="csr") - shape.sparse(weight))
 
-    with threadpool_limits(1):
-        return _sparse_ends(scipy.sparse.diags_array(degree, format="csr") - shape.sparse(weight))
+
+@cache
+def _libraries(module: str) -> Any:
+    """To hold a module's BLAS to one thread, since it rounds differently for each number of them.
+
+    Only libraries that are loaded are found, and looking takes longer than a small graph's spectrum.
+    """
+    import_module(module)
+    return ThreadpoolController()
 
 
 def _sparse_ends(laplacian: Any) -> tuple[float, float]:
     thin = None
-    for found in _lanczos(laplacian.dot, laplacian.shape[0]):
+    for found in _estimates(laplacian.dot, laplacian.shape[0]):
         if found.low_settled and found.high_settled:
             return found.low, found.high
         if thin is None and found.steps >= _STEPS_BEFORE_FACTORISING:
@@ -70,28 +80,14 @@ def _sparse_ends(laplacian: Any) -> tuple[float, float]:
     raise AssertionError("Lanczos ends by settling or by raising")
 
 
-def _lanczos(apply: Callable[[Array], Array], size: int) -> Iterator[_Estimate]:
-    """Ever better ends of a symmetric operator's spectrum, on the vectors that sum to zero.
-
-    The ends need no stored basis and no restarts, which makes this several times faster than ARPACK.
-    """
+def _estimates(apply: Callable[[Array], Array], size: int) -> Iterator[_Estimate]:
+    """Ever better ends of a symmetric operator's spectrum, on the vectors that sum to zero."""
     from scipy.linalg import eigh_tridiagonal
-    from scipy.linalg.blas import daxpy
 
-    vector = np.random.default_rng(0).standard_normal(size)
-    vector -= vector.mean()
-    vector /= np.linalg.norm(vector)
-    previous = np.zeros(size)
-    diagonal: list[float] = []
-    beside: list[float] = []
-    norm, next_look, settled = 0.0, 10, [False, False]
-    for steps in range(1, _MOST_STEPS):
-        image = daxpy(previous, apply(vector), a=-norm)
-        diagonal.append(float(image @ vector))
-        image = daxpy(vector, image, a=-diagonal[-1])
-        image -= image.mean()
-        norm = float(np.linalg.norm(image))
-        exhausted = norm <= 1e-12 * abs(diagonal[-1])
+    start = np.random.default_rng(0).standard_normal(size)
+    next_look, settled = 10, [False, False]
+    for diagonal, beside, remainder in islice(lanczos(apply, start, centred=True), _MOST_STEPS):
+        steps, exhausted = len(diagonal), remainder <= 1e-12 * abs(diagonal[-1])
         if exhausted or steps == next_look:
             next_look = steps + max(10, steps // 10)
             ends = [
@@ -101,13 +97,10 @@ def _lanczos(apply: Callable[[Array], Array], size: int) -> Iterator[_Estimate]:
             allowed = (min(_TOLERANCE * high, _LOW_TOLERANCE * low), _TOLERANCE * high)
             # Rounding later breeds copies of a settled value and spoils its bound, but not the value.
             settled = [
-                was or exhausted or norm * abs(vectors[-1, 0]) <= error
+                was or exhausted or remainder * abs(vectors[-1, 0]) <= error
                 for was, (_, vectors), error in zip(settled, ends, allowed)
             ]
             yield _Estimate(steps, low, high, *settled)
-        beside.append(norm)
-        image /= norm
-        previous, vector = vector, image
     raise ScenarioError(
         f"the graph's spectrum did not settle in {_MOST_STEPS:,} steps, because it joins a large dense "
         "part to a very long thin one. Shorten the thin part"
@@ -136,7 +129,7 @@ def _factorised(matrix: Any) -> Any:
 def _second_smallest(laplacian: Any) -> float:
     # Holding one node at zero gives the pseudo-inverse, up to a constant that Lanczos removes.
     grounded = _factorised(laplacian[1:, 1:])
-    estimates = _lanczos(lambda vector: np.append(0.0, grounded.solve(vector[1:])), laplacian.shape[0])
+    estimates = _estimates(lambda vector: np.append(0.0, grounded.solve(vector[1:])), laplacian.shape[0])
     return 1 / next(found.high for found in estimates if found.high_settled)
 
 
@@ -151,7 +144,9 @@ def _largest(laplacian: Any) -> float:
         if factors.U.diagonal().min() <= 0:
             shift = (shift + above) / 2
             continue
-        found = next(each for each in _lanczos(factors.solve, size) if each.high_settled or each.steps >= 20)
+        found = next(
+            each for each in _estimates(factors.solve, size) if each.high_settled or each.steps >= 20
+        )
         above, below = shift, shift - 1 / found.high
         if found.high_settled or math.isclose(above, below, rel_tol=1e-11):
             return below

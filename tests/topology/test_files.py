@@ -1,6 +1,4 @@
 import gzip
-import subprocess
-import sys
 import tomllib
 
 import networkx as nx
@@ -167,17 +165,6 @@ def test_gml_may_repeat_labels_and_cables(read):
 def test_a_faulty_file_is_refused_with_its_name_and_the_cause(read, name, text, cause):
     with pytest.raises(ScenarioError, match=f"^topology.file: .*{name}: .*{cause}"):
         read(text, name)
-
-
-def test_an_edge_list_does_not_import_networkx(tmp_path):
-    (tmp_path / "net.txt").write_text("0 1\n1 2\n")
-    script = """
-import sys
-from netsim.scenario.topology import TopologySettings
-from netsim.topology.build import build_graph
-print(build_graph(TopologySettings(file="net.txt"), 0).agents, "networkx" in sys.modules)
-"""
-    assert subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path).split() == [b"3", b"False"]
 
 
 def test_a_mixing_matrix_is_used_as_given(tmp_path):

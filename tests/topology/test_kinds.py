@@ -1,14 +1,16 @@
 import os
 import subprocess
 import sys
+from typing import Annotated
 
 import networkx as nx
 import numpy as np
 import pytest
-from pydantic import ValidationError
+from pydantic import Field, ValidationError, create_model
 
 from netsim.errors import ScenarioError
 from netsim.scenario.topology import TopologySettings
+from netsim.topology import drawing, kinds, shape
 from netsim.topology.build import build_graph
 from netsim.topology.kinds import KINDS
 
@@ -60,6 +62,33 @@ def test_every_kind_gives_a_connected_stochastic_matrix_with_its_true_spectrum(k
 def test_a_kind_is_the_graph_of_that_name(keys, expected):
     numbered = nx.convert_node_labels_to_integers(expected, ordering="sorted")
     assert links(build(agents=16, **keys)) == sorted(numbered.to_directed().edges)
+
+
+def test_a_new_kind_brings_its_own_keys(monkeypatch):
+    monkeypatch.setattr(kinds, "FAMILIES", {})
+    monkeypatch.setattr(kinds, "KINDS", {})
+
+    @kinds.family(hubs=lambda n: 2)
+    def stars(n, hubs: Annotated[int, Field(ge=1), "The centres."]):
+        """Several stars."""
+
+    schema = create_model("Table", **kinds.kinds_keys()).model_json_schema()["properties"]["hubs"]
+    assert (schema["description"], schema["anyOf"][0]) == ("The centres.", {"type": "integer", "minimum": 1})
+    assert kinds.KINDS == {"stars": "Several stars."} and kinds.FAMILIES["stars"].keys == {"hubs"}
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"kind": "geometric", "radius": 0.22},
+        {"kind": "erdos-renyi", "p": 0.07, "directed": True, "uniform_weights": True},
+    ],
+)
+def test_small_graphs_are_drawn_as_scipy_would_draw_them(keys, monkeypatch):
+    drawn = [links(build(seed, agents=40, **keys)) for seed in range(3)]
+    monkeypatch.setattr(kinds, "_FEW_POINTS", 0)
+    monkeypatch.setattr(shape, "_FEW_LINKS", -1)
+    assert drawn == [links(build(seed, agents=40, **keys)) for seed in range(3)]
 
 
 def test_weights_follow_their_formulas():
@@ -122,17 +151,21 @@ def test_the_seed_alone_decides_a_graph_to_the_bit():
     script = """
 import hashlib
 from netsim.scenario.topology import TopologySettings
+from netsim.topology import drawing, kinds, shape
 from netsim.topology.build import build_graph
 for kind, agents in [("regular", 12_000), ("scale-free", 500), ("small-world", 50), ("geometric", 50)]:
     graph = build_graph(TopologySettings(kind=kind, agents=agents), 3)
     print(hashlib.sha256(graph.target.tobytes() + graph.weight.tobytes()).hexdigest(), graph.lambda2.hex())
 """
-    outputs = [
-        subprocess.check_output(
-            [sys.executable, "-c", script], env=os.environ | {"PYTHONHASHSEED": n, "OPENBLAS_NUM_THREADS": n}
+    children = [
+        subprocess.Popen(
+            [sys.executable, "-c", script],
+            env=os.environ | {"PYTHONHASHSEED": n, "OPENBLAS_NUM_THREADS": n},
+            stdout=subprocess.PIPE,
         )
         for n in "12"
     ]
+    outputs = [child.communicate()[0] for child in children]
     assert outputs[0] == outputs[1] and outputs[0].count(b"0x") == 4
     assert links(build(1, kind="regular", agents=30)) != links(build(2, kind="regular", agents=30))
 
@@ -160,7 +193,8 @@ for kind, agents in [("regular", 12_000), ("scale-free", 500), ("small-world", 5
         ({"edges": []}, "no nodes"),
     ],
 )
-def test_an_impossible_graph_is_refused_with_the_reason(keys, reason):
+def test_an_impossible_graph_is_refused_with_the_reason(keys, reason, monkeypatch):
+    monkeypatch.setattr(drawing, "_PATIENCE", 50_000)
     with pytest.raises(ScenarioError, match=f"^topology.*{reason}"):
         build(**keys)
 

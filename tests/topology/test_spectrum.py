@@ -3,6 +3,7 @@ import tracemalloc
 import networkx as nx
 import numpy as np
 import pytest
+from threadpoolctl import threadpool_limits
 
 from netsim.scenario.topology import TopologySettings
 from netsim.topology.build import build_graph
@@ -24,7 +25,8 @@ def test_the_sparse_spectrum_matches_the_dense_one(name, weights):
     graph = build_graph(TopologySettings(graph=HARD[name](), weights=weights), 0)
     w = np.zeros((graph.agents, graph.agents))
     w[graph.target, graph.source] = graph.weight
-    values = np.linalg.eigvalsh(w + np.diag(1 - w.sum(axis=1)))
+    with threadpool_limits(1):  # BLAS's threads wait long for each other on a busy machine
+        values = np.linalg.eigvalsh(w + np.diag(1 - w.sum(axis=1)))
     assert (graph.lambda2, graph.lambda_min) == pytest.approx((values[-2], values[0]), abs=1e-11)
 
 
