@@ -13,7 +13,7 @@ from typing import Annotated, Any, Literal, Union, get_args, get_origin, get_typ
 from netsim import registry, units
 from netsim.catalogue import first_line
 from netsim.scenario.expect import NUMBERS, WORDS
-from netsim.scenario.fields import Section
+from netsim.scenario.fields import OneOf, Section
 from netsim.scenario.keys import keys_of, section_in, tables
 from netsim.scenario.network import LinkOverride, LinkSettings
 from netsim.scenario.reference import written_default
@@ -74,6 +74,8 @@ def kind_of(annotation: Any, metadata: Any = ()) -> str:
     for note in metadata:
         if getattr(note, "func", None) in QUANTITIES:
             return QUANTITIES[note.func]
+        if isinstance(note, OneOf):
+            return kind_of(Literal[*note.names])
     if origin is Annotated:
         return kind_of(inner[0], inner[1:])
     if origin is Literal:

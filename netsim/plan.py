@@ -14,8 +14,7 @@ from netsim.errors import ScenarioError, suggest
 from netsim.limits import check_dimension, check_memory
 from netsim.method import Constants, Method, parameter_names, parameters_of
 from netsim.problem import Problem, build_problem
-from netsim.scenario.compile import make_setup
-from netsim.scenario.conditions import link_conditions
+from netsim.scenario.compile import make_setup, make_timeline
 from netsim.scenario.remarks import WARNING, remarks_on
 from netsim.scenario.schema import MethodSettings, Scenario, Stop
 from netsim.scenario.timeline import TimelineBuilder
@@ -69,16 +68,14 @@ def make_plan(scenario: Scenario) -> Plan:
     scenario = scenario.model_copy(update={"stop": _with_a_budget(scenario.stop)})
     method = build_method(scenario.method)
     graph = build_graph(scenario.topology, scenario.seed, uniform_weights=method.needs_weights == "uniform")
-    traces: list[Array] = []
-    conditions = link_conditions(scenario.network, graph, traces)
-    events = TimelineBuilder(graph, scenario.sync, method.uses_rounds, scenario.seed, traces)
-    conditions = events.add_all(scenario.events, conditions)
+    conditions, events = make_timeline(scenario, graph, method.uses_rounds)
     check_dimension(graph.agents, scenario.problem.dimension or 0, scenario.problem.dtype)
     problem = build_problem(
         scenario.problem, graph.agents, scenario.seed, scenario.stop.stationary_gap is not None
     )
     setup = make_setup(scenario, graph, problem, method, conditions, events.timeline)
     _check_method(method, scenario, setup)
+    _check_settings(scenario, setup)
     _check_targets(scenario.stop, problem)
 
     remarks = [*graph.notes, *problem.notes, *remarks_on(scenario, setup)]
@@ -183,6 +180,13 @@ def _check_method(method: Method, scenario: Scenario, setup: Setup) -> None:
     if method.uses_rounds and changes_graph and (method.needs_weights == "uniform" or not method.policies):
         raise ScenarioError(
             f"events: {name} needs the same graph in every round. Use `down` or `crash` events."
+        )
+
+
+def _check_settings(scenario: Scenario, setup: Setup) -> None:
+    if setup.uneven_compute and setup.uses_rounds and not setup.compute.gradient:
+        raise ScenarioError(
+            'compute.gradient: slow agents need computing to cost time. Give it, as in "1ms".'
         )
     if (scenario.measure.checkpoint or 0) % setup.measure_every:
         raise ScenarioError(

@@ -1,15 +1,19 @@
 """Scenario scripts: the timeline from Python, able to react to the run."""
 
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator
+from functools import partial
 from types import coroutine
 from typing import TYPE_CHECKING, Any
 
 from pydantic import ValidationError
 
-from netsim.errors import ScenarioError
+from netsim.errors import ScenarioError, suggest
 from netsim.outcome import Row
 from netsim.registry import users_traceback
-from netsim.scenario.events import Event
+from netsim.scenario.actions import ACTIONS, Action
+from netsim.scenario.events import Event, with_table
+from netsim.scenario.keys import section_in
+from netsim.scenario.wording import explain
 from netsim.units import SECOND, parse_duration
 
 if TYPE_CHECKING:
@@ -17,12 +21,11 @@ if TYPE_CHECKING:
     from netsim.observer.observer import Observer
     from netsim.plan import Plan
 
-Links = Sequence[Sequence[int]] | str
 Condition = Callable[[Row], bool]
 
 
 class Script:
-    """What a script is handed. Each action takes effect at once, and takes an event's other keys too.
+    """What a script is handed. Each action of `[[events]]` is a method, which takes effect at once.
 
     async def cut_when_close(run: netsim.Script):
         await run.until(lambda metrics: metrics["suboptimality"] < 1e-4)
@@ -68,51 +71,33 @@ class Script:
         try:
             event = Event.model_validate(keys)
         except ValidationError as error:
-            problem = error.errors()[0]
-            raise ScenarioError(f"script: {'.'.join(map(str, problem['loc']))} {problem['msg']}") from None
-        if event.action in ("join", "graphs", "link_share"):
+            raise ScenarioError(f"script: {explain(error, keys, Event)}") from None
+        if event.action.in_advance:
             raise ScenarioError(
-                f"script: agents must know of `{event.action}` in advance. Put it in [[events]]."
+                f"script: agents must know of `{event.action.name}` in advance. Put it in [[events]]."
             )
-        setup = self._plan.setup
-        if event.slow and setup.uses_rounds and not setup.compute.gradient:
-            raise ScenarioError("script: slow agents need computing to cost time. Give compute.gradient.")
-        if self._plan.events.add(event, "script"):
+        if self._plan.events.amend(event):
             self._hosts.change_timeline(self._plan.events.timeline)
 
-    def partition(self, *groups: Sequence[int], **keys: Any) -> None:
-        self.event(partition=[list(group) for group in groups], **keys)
+    def __getattr__(self, name: str) -> Callable[..., None]:
+        if name not in ACTIONS:
+            members = [member for member in dir(self) if not member.startswith("_")]
+            raise AttributeError(f"A script has no {name!r}. {suggest(name, members)}")
+        return partial(self._act, ACTIONS[name])
 
-    def heal(self) -> None:
-        self.event(heal=True)
+    def __dir__(self) -> list[str]:
+        return [*super().__dir__(), *ACTIONS]
 
-    def down(self, links: Links = "all", **keys: Any) -> None:
-        self.event(down=links, **keys)
-
-    def up(self, links: Links = "all", **keys: Any) -> None:
-        self.event(up=links, **keys)
-
-    def hold(self, links: Links = "all", **keys: Any) -> None:
-        self.event(hold=links, **keys)
-
-    def release(self, links: Links = "all", **keys: Any) -> None:
-        self.event(release=links, **keys)
-
-    def crash(self, *agents: int, **keys: Any) -> None:
-        self.event(crash=agents, **keys)
-
-    def restart(self, *agents: int, **keys: Any) -> None:
-        self.event(restart=agents, **keys)
-
-    def leave(self, *agents: int) -> None:
-        self.event(leave=agents)
-
-    def slow(self, *agents: int, **keys: Any) -> None:
-        self.event(slow=agents, **keys)
-
-    def network(self, lasts: str | None = None, **settings: Any) -> None:
-        """Change link conditions, as in `run.network(loss="20%", between=[0, 1])`."""
-        self.event(network=settings, lasts=lasts)
+    def _act(self, action: Action, /, *values: Any, **keys: Any) -> None:
+        if values:
+            keys[action.name] = values[0] if len(values) == 1 else values
+        elif section_in(action.value.annotation):
+            keys = with_table(action, keys)
+        elif (value := keys.pop(action.value.name, action.value.default)) is not action.value.empty:
+            keys[action.name] = value
+        else:
+            raise ScenarioError(f"script: {action.name} needs its {action.value.name}.")
+        self.event(**keys)
 
 
 class ScriptRunner:

@@ -14,7 +14,7 @@ from netsim.plan import TARGETS, Plan
 
 #: An error this small, relative to the first, is as good as exact.
 _EXACT = 1e-11
-_OUTAGES = {"partition": "A partition", "hold": "A hold", "down": "A link outage", "network": "A total loss"}
+_OUTAGES = {"partition": "A partition", "hold": "A hold", "network": "A total loss"}
 
 
 def diagnose(plan: Plan, history: History, status: str, messages: dict[str, int]) -> list[str]:
@@ -42,7 +42,7 @@ def _stall(plan: Plan) -> Iterator[str]:
         or_deadline = ", or set sync.deadline so that rounds go on without the missing messages."
     for outage in timeline.outages:
         if outage.window.endless:
-            what = _OUTAGES[outage.cause]
+            what = _OUTAGES.get(outage.cause, "A link outage")
             yield f"{what} never ends, and agents wait for what it blocks. End it with `until`{or_deadline}"
             break
     if crashed := {down.agent for down in timeline.downtimes if down.window.endless and not down.leaves}:

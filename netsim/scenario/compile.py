@@ -1,28 +1,41 @@
 """From a scenario's network, timeline and rules of synchrony to the `Setup` that engines run."""
 
 import math
-from collections.abc import Iterator
 
 import numpy as np
 
 from netsim.arrays import Array
 from netsim.errors import ScenarioError
 from netsim.method import Constants, Method
-from netsim.network.conditions import Conditions, overridden
-from netsim.network.fates import draw_flights
-from netsim.network.laws import LAW_NUMBER
+from netsim.network.laws import LAW_NUMBER, LAWS
 from netsim.network.tally import HEADER_BYTES
 from netsim.network.timeline import Timeline
 from netsim.problem import Problem
-from netsim.randomness import address
+from netsim.scenario.conditions import link_conditions
+from netsim.scenario.faults.changes import without_total_loss
+from netsim.scenario.missing import worst_missing
+from netsim.scenario.network import Compute
 from netsim.scenario.schema import Scenario
+from netsim.scenario.timeline import TimelineBuilder
 from netsim.setup import ComputeCost, Setup
 from netsim.topology.graph import Graph, one_way_margin
 from netsim.units import MILLISECOND, SECOND
 
 #: The iteration budget of a run that has another.
 UNLIMITED = 10**12
-_SPREAD_NEEDED = ("normal", "log-normal", "pareto")
+
+
+def make_timeline(
+    scenario: Scenario, graph: Graph, uses_rounds: bool
+) -> tuple[dict[str, Array], TimelineBuilder]:
+    """The links' first conditions, and what events do from there."""
+    build = TimelineBuilder(scenario, graph, uses_rounds)
+    conditions = without_total_loss(build, link_conditions(scenario.network, graph, build.traces))
+    build.add_all(scenario.events)
+    _check_spreads(conditions, scenario.compute)
+    if build.reliable:
+        _check_corruption(conditions, build.timeline)
+    return conditions, build
 
 
 def make_setup(
@@ -38,16 +51,8 @@ def make_setup(
     staleness = sync.staleness if rounds and sync.barrier == "stale" else 0
     # Late flows overshoot unless each is smaller by as much as it may be late.
     pace = 1 / (1 + staleness) if sync.on_missing == "reconcile" else 1.0
-    states = [Conditions(values, sync.retry) for values in _states(conditions, timeline)]
-    _check(states, scenario, rounds and deadline is None)
     size = problem.dimension * problem.dtype.itemsize + HEADER_BYTES
-    # A passing spell in which most messages go missing is an outage: more mixing would not carry it.
-    lasting = [True, *(change.window.endless for change in timeline.changes)]
-    estimates = [missing_share(state, deadline, size) for state in states]
-    missing, burst = max(
-        (each for each, lasts in zip(estimates, lasting) if each[0] < (1 if lasts else 0.5)),
-        default=(0.0, 1.0),
-    )
+    missing, burst = worst_missing(conditions, timeline.changes, deadline, size)
     shares = [each.share if each.graphs is None else float(each.graphs.mean()) for each in timeline.rewirings]
     # A spell with no links at all is an outage too.
     absent = 1.0 - math.prod(filter(None, shares))
@@ -84,7 +89,7 @@ def make_setup(
         rounds and not staleness and sync.on_missing == "reconcile" and "reconcile" in method.policies
     )
     slowdown = np.resize(np.array(compute.slowdown), graph.agents)
-    tick = compute.tick or _longest_delay(states[0], size)
+    tick = compute.tick or _longest_delay(conditions, size)
     mean_iteration = max(compute.gradient, tick) / float(np.mean(1 / slowdown))
     return Setup(
         seed=scenario.seed,
@@ -107,7 +112,7 @@ def make_setup(
         barrier_every=sync.every if rounds and sync.barrier == "global" else None,
         barrier_latency=sync.barrier_latency,
         keeps_flows=bool(reconciles and wipes_links),
-        checksums=scenario.script is not None or any(state.corrupt.any() for state in states),
+        checksums=scenario.script is not None or bool(_corruptions(conditions, timeline).any()),
         iterations=scenario.stop.iterations or UNLIMITED,
         measure_every=scenario.measure.every,
         measure_interval=scenario.measure.interval or math.ceil(scenario.measure.every * mean_iteration),
@@ -115,42 +120,32 @@ def make_setup(
     )
 
 
-def _longest_delay(conditions: Conditions, size: int) -> int:
+def _longest_delay(conditions: dict[str, Array], size: int) -> int:
     """Agents that run faster than this act on values many iterations old, and flood slow links."""
     # Two vectors a message.
-    delay = conditions.latency + 16 * size * SECOND / conditions.bandwidth
+    delay = conditions["latency"] + 16 * size * SECOND / conditions["bandwidth"]
     return math.ceil(np.max(delay, initial=MILLISECOND))
 
 
-def _states(conditions: dict[str, Array], timeline: Timeline) -> Iterator[dict[str, Array]]:
-    yield conditions
-    for change in timeline.changes:
-        yield overridden(conditions, change.links, change.values)
+def _corruptions(conditions: dict[str, Array], timeline: Timeline) -> Array:
+    """Every value that `corrupt` takes."""
+    return np.append(conditions["corrupt"], [change.values.get("corrupt", 0) for change in timeline.changes])
 
 
-def _check(states: list[Conditions], scenario: Scenario, reliable: bool) -> None:
-    compute, base = scenario.compute, states[0]
-    for law in _SPREAD_NEEDED:
-        if ((base.law == LAW_NUMBER[law]) & (base.jitter == 0) & (base.latency > 0)).any():
-            raise ScenarioError(
-                f"network.distribution: a {law} delay needs its standard deviation, network.jitter."
-            )
-    if compute.distribution in _SPREAD_NEEDED and not compute.jitter:
-        raise ScenarioError(
-            f"compute.distribution: a {compute.distribution} cost needs its spread, compute.jitter."
-        )
-    if reliable and any(((state.corrupt > 0.99) & (state.corrupt < 1)).any() for state in states):
+def _check_corruption(conditions: dict[str, Array], timeline: Timeline) -> None:
+    shares = _corruptions(conditions, timeline)
+    if ((shares > 0.99) & (shares < 1)).any():
         raise ScenarioError("network.corrupt: above 99%, retransmission takes too many attempts. Lower it.")
 
 
-def missing_share(conditions: Conditions, deadline: int | None, size: int) -> tuple[float, float]:
-    """The share of messages that a slot will lack, and their mean run, from a sample of the link model."""
-    if deadline is None:
-        return 0.0, 1.0
-    links = max(len(values) for values in vars(conditions).values() if isinstance(values, np.ndarray))
-    keys = address(0, np.arange(links), np.arange(max(1, 20_000 // links))[:, None])
-    flight = draw_flights(keys, conditions)
-    in_time = (flight + 8 * size * SECOND / conditions.bandwidth <= deadline).mean(axis=0)
-    missing = 1 - float(np.mean(in_time * (1 - conditions.loss) * (1 - conditions.corrupt)))
-    stays_lost = np.where(conditions.to_bad > 0, conditions.loss_bad * (1 - conditions.to_good), 0)
-    return round(missing, 12), 1 / max(1 - float(stays_lost.max()), 1e-9)
+def _check_spreads(conditions: dict[str, Array], compute: Compute) -> None:
+    no_spread = (conditions["jitter"] == 0) & (conditions["latency"] > 0)
+    for name, law in LAWS.items():
+        if law.without_spread == "refused" and (no_spread & (conditions["law"] == LAW_NUMBER[name])).any():
+            raise ScenarioError(
+                f"network.distribution: a {name} delay needs its standard deviation, network.jitter."
+            )
+    if LAWS[compute.distribution].without_spread == "refused" and not compute.jitter:
+        raise ScenarioError(
+            f"compute.distribution: a {compute.distribution} cost needs its spread, compute.jitter."
+        )

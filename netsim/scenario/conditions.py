@@ -1,6 +1,6 @@
 """From `[network]` to the conditions of each link."""
 
-from collections.abc import Sequence
+from functools import cache
 
 import numpy as np
 
@@ -10,57 +10,42 @@ from netsim.network import measured
 from netsim.network.conditions import PERFECT, overridden
 from netsim.network.laws import LAW_NUMBER
 from netsim.network.profiles import PROFILES
-from netsim.scenario.network import LinkOverride, LinkSettings, Network
+from netsim.scenario.network import LinkSettings, Network
+from netsim.scenario.selection import Selector
 from netsim.topology.graph import Graph
 
-
-def check_agents(agents: Sequence[int], graph: Graph, key: str) -> None:
-    for agent in agents:
-        if agent >= graph.agents:
-            raise ScenarioError(
-                f"{key}: there is no agent {agent}. They are numbered 0 to {graph.agents - 1}."
-            )
+#: The keys whose value is the condition of the same name.
+_AS_WRITTEN = [name for name in LinkSettings.model_fields if name in PERFECT and name != "trace"]
 
 
-def links_between(pairs: Sequence[tuple[int, int]], graph: Graph, key: str, one_way: bool = False) -> Array:
-    """A mask over the links."""
-    check_agents([agent for pair in pairs for agent in pair], graph, key)
-    codes = graph.source.astype(np.int64) * graph.agents + graph.target
-    first, second = np.array(pairs, np.int64).reshape(-1, 2).T
-    wanted = [first * graph.agents + second] + ([] if one_way else [second * graph.agents + first])
-    for pair, exists in zip(pairs, np.atleast_1d(np.isin(wanted, codes).any(axis=0))):
-        if not exists:
-            neighbours = graph.target[graph.source == pair[0]][:12].tolist()
-            raise ScenarioError(
-                f"{key}: no link joins {pair[0]} to {pair[1]}. Agent {pair[0]} has links to {neighbours}."
-            )
-    return np.isin(codes, wanted)
+class Traces:
+    """Numbers the Mahimahi traces that a scenario names, and reads each once."""
+
+    def __init__(self) -> None:
+        self._read: dict[str, tuple[int, Array]] = {}
+
+    def number(self, path: str) -> int:
+        if path not in self._read:
+            self._read[path] = len(self._read), measured.read_trace(path)
+        return self._read[path][0]
+
+    def chances(self) -> list[Array]:
+        return [chances for _, chances in self._read.values()]
 
 
-def selected_links(override: LinkOverride, graph: Graph, key: str) -> Array:
-    if override.between:
-        return links_between([override.between], graph, f"{key}.between")
-    mask = np.ones(len(graph.source), bool)
-    for name, agents, ends in (("from", override.source, graph.source), ("to", override.to, graph.target)):
-        if agents is not None:
-            check_agents(np.atleast_1d(agents).tolist(), graph, f"{key}.{name}")
-            mask &= np.isin(ends, agents)
-    if len(mask) and not mask.any():
-        raise ScenarioError(
-            f"{key}: no link goes from {override.source} to {override.to}. Check the topology."
-        )
-    return mask
+@cache
+def _profile(name: str) -> LinkSettings:
+    return LinkSettings.model_validate(
+        {k: value for k, value in PROFILES[name].items() if k != "description"}
+    )
 
 
-def link_values(settings: LinkSettings, traces: list[Array]) -> dict[str, float]:
-    """The conditions that these settings name. A trace that they name is appended to `traces`."""
+def link_values(settings: LinkSettings, traces: Traces) -> dict[str, float]:
+    """The conditions that these settings name."""
     values: dict[str, float] = {}
     if settings.profile:
-        profile = {name: value for name, value in PROFILES[settings.profile].items() if name != "description"}
-        values = {"burst": 0} | link_values(LinkSettings.model_validate(profile), traces)
-    for name in ("latency", "jitter", "loss", "burst", "duplicate", "reorder", "corrupt", "ordered", "queue"):
-        if getattr(settings, name) is not None:
-            values[name] = float(getattr(settings, name))
+        values = {"burst": 0} | link_values(_profile(settings.profile), traces)
+    values |= {name: float(value) for name in _AS_WRITTEN if (value := getattr(settings, name)) is not None}
     if settings.distribution:
         values["law"] = LAW_NUMBER[settings.distribution]
     if settings.loss is not None or settings.burst is not None:
@@ -68,16 +53,13 @@ def link_values(settings: LinkSettings, traces: list[Array]) -> dict[str, float]
     if settings.gilbert_elliott:
         values |= settings.gilbert_elliott.model_dump()
     if settings.bandwidth:
-        values |= {"bandwidth": settings.bandwidth, "trace": PERFECT["trace"]}
+        values["trace"] = PERFECT["trace"]
     if settings.trace:
-        chances = measured.read_trace(settings.trace)
-        number = next((k for k, known in enumerate(traces) if np.array_equal(known, chances)), len(traces))
-        traces[number : number + 1] = [chances]
-        values |= {"bandwidth": PERFECT["bandwidth"], "trace": number}
+        values |= {"bandwidth": PERFECT["bandwidth"], "trace": traces.number(settings.trace)}
     return values
 
 
-def link_conditions(network: Network, graph: Graph, traces: list[Array]) -> dict[str, Array]:
+def link_conditions(network: Network, graph: Graph, traces: Traces) -> dict[str, Array]:
     """Each condition as one value for all links, or as one a link."""
     values = {
         name: np.array([value], float) for name, value in (PERFECT | link_values(network, traces)).items()
@@ -98,7 +80,13 @@ def link_conditions(network: Network, graph: Graph, traces: list[Array]) -> dict
         values["latency"] = access + np.rint(measured.geographic_latencies(graph))
         if graph.speed is not None and not network.trace:
             values["bandwidth"] = np.where(graph.speed > 0, graph.speed, values["bandwidth"])
+    select = Selector(graph)
     for number, override in enumerate(network.links):
-        links = selected_links(override, graph, f"network.links[{number}]")
-        values = overridden(values, links, link_values(override, traces))
+        links, new = select.links(override, f"network.links[{number}]"), link_values(override, traces)
+        if links.all() or any(len(values[name]) < len(links) for name in new):
+            values = overridden(values, links, new)
+        else:  # In place, since there may be an override for every link.
+            chosen = np.flatnonzero(links)
+            for name, value in new.items():
+                values[name][chosen] = value
     return values

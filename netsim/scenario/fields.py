@@ -1,5 +1,6 @@
 """The kinds of value that scenario keys take."""
 
+from collections.abc import Iterable
 from os.path import expanduser
 from pathlib import Path
 from typing import Annotated, Any
@@ -13,6 +14,7 @@ from pydantic import (
     ValidationInfo,
     WithJsonSchema,
 )
+from pydantic_core import core_schema
 
 from netsim import units
 
@@ -23,6 +25,16 @@ class Section(BaseModel):
     model_config = ConfigDict(
         extra="forbid", use_attribute_docstrings=True, allow_inf_nan=False, arbitrary_types_allowed=True
     )
+
+
+class OneOf:
+    """Annotates a str as Literal would, with names that are declared elsewhere."""
+
+    def __init__(self, names: Iterable[str]) -> None:
+        self.names = list(names)
+
+    def __get_pydantic_core_schema__(self, *_: Any) -> core_schema.CoreSchema:
+        return core_schema.literal_schema(self.names)
 
 
 def beside_scenario(path: str | Path, info: ValidationInfo) -> Path:

@@ -4,12 +4,15 @@ from typing import Annotated, Literal, Self
 
 from pydantic import ConfigDict, Field, model_validator
 
+from netsim.network.laws import LAWS
+from netsim.network.profiles import PROFILES
 from netsim.scenario.fields import (
     AgentNumber,
     AnyCase,
     Count,
     Duration,
     File,
+    OneOf,
     Pair,
     Positive,
     Rate,
@@ -18,7 +21,7 @@ from netsim.scenario.fields import (
 )
 from netsim.units import SECOND
 
-Law = Annotated[Literal["constant", "uniform", "normal", "exponential", "log-normal", "pareto"], AnyCase]
+Law = Annotated[str, OneOf(LAWS), AnyCase]
 
 
 class GilbertElliott(Section):
@@ -37,7 +40,7 @@ class GilbertElliott(Section):
 class LinkSettings(Section):
     """What one direction of a link does. A key left out keeps the value it would otherwise have."""
 
-    profile: Annotated[Literal["lan", "wan", "wifi", "lte", "satellite", "lora"], AnyCase] | None = None
+    profile: Annotated[str, OneOf(PROFILES), AnyCase] | None = None
     """Typical figures for a kind of network; other keys override them."""
     latency: Duration | None = None
     """The mean one-way delay. Default 0."""

@@ -4,10 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from netsim.errors import ScenarioError
-from netsim.network.conditions import Conditions
-from netsim.network.laws import LAW_NUMBER
-from netsim.scenario.compile import missing_share
+from netsim.network.laws import LAWS
+from netsim.scenario.missing import missing_share
 from netsim.scenario.network import Sync
 from netsim.scenario.schema import Scenario
 from netsim.setup import Setup
@@ -18,18 +16,13 @@ WARNING = "Warning: "
 
 def remarks_on(scenario: Scenario, setup: Setup) -> Iterator[str]:
     sync, values = scenario.sync, setup.conditions
-    if setup.uneven_compute and setup.uses_rounds and not setup.compute.gradient:
-        raise ScenarioError(
-            'compute.gradient: slow agents need computing to cost time. Give it, as in "1ms".'
-        )
     if not setup.uses_rounds and (sync.deadline or sync.barrier != "neighbors"):
         yield "This method has no rounds, so [sync] does not apply, and nothing is sent again."
     if setup.staleness and setup.on_missing == "reconcile":
         yield f"Flows may be {setup.staleness} rounds late, so weights are divided by {setup.staleness + 1}."
-    missing, _ = missing_share(Conditions(values, setup.retry), setup.deadline, 0)
-    if (missing := max(missing, setup.constants.missing)) > 0.75:
+    if (missing := max(missing_share(values, setup.deadline), setup.constants.missing)) > 0.75:
         yield f"{WARNING}About {missing:.0%} of messages will be lost, absent or too late for their round."
-    clipped = np.isin(values["law"], [LAW_NUMBER[law] for law in ("uniform", "normal", "exponential")])
+    clipped = np.isin(values["law"], np.flatnonzero([law.goes_negative for law in LAWS.values()]))
     if (clipped & (values["jitter"] > values["latency"])).any():
         yield f"{WARNING}network.jitter exceeds the latency. Delays stop at 0, so their mean is higher."
     for key, needs in _idle_keys(scenario):

@@ -1,307 +1,201 @@
-"""From `[[events]]`, or a script's calls, to the timeline that engines follow."""
+"""What actions build the timeline with, from `[[events]]` or from a script's calls."""
 
-from collections.abc import Sequence
+from bisect import bisect, insort
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from copy import copy
 from dataclasses import replace
-from itertools import count
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
 from netsim.arrays import Array
-from netsim.errors import ScenarioError, name_some
-from netsim.network.conditions import overridden
-from netsim.network.timeline import Change, Downtime, Outage, Rewiring, Slowdown, Timeline, Window
-from netsim.randomness import Stream, uniform
-from netsim.scenario.conditions import check_agents, link_values, links_between, selected_links
-from netsim.scenario.events import Event
-from netsim.scenario.network import Sync
+from netsim.errors import ScenarioError
+from netsim.network.timeline import Downtime, Outage, Timeline, Window
+from netsim.scenario.actions import When
+from netsim.scenario.conditions import Traces
+from netsim.scenario.selection import Selector
 from netsim.topology.graph import Graph
 from netsim.units import NEVER, SECOND
 
-MOST_CRASHES = 1_000_000
-_ENDS = {"heal": "partition", "up": "down", "release": "hold", "restart": "crash"}
-_TOTAL = ("loss", "corrupt")
+if TYPE_CHECKING:
+    from netsim.scenario.events import Event
+    from netsim.scenario.schema import Scenario
+
 Fault = TypeVar("Fault", Outage, Downtime)
 
 
+class _Endless:
+    """Where a list has its faults without an end, sorted so that an event looks only at those begun."""
+
+    def __init__(self) -> None:
+        self._entries: list[tuple[int, int, int]] = []
+
+    def add(self, window: Window, place: int) -> None:
+        if window.endless:
+            insort(self._entries, (window.start, window.after, place))
+
+    def remove(self, window: Window, place: int) -> None:
+        self._entries.remove((window.start, window.after, place))
+
+    def begun_by(self, when: When) -> list[int]:
+        """One that starts by time counts as begun at any iteration, and the other way round."""
+        entries = self._entries
+        if when.at_iteration is None:
+            begun = entries[: bisect(entries, ((when.at or 0) + 1,))]
+        else:
+            begun = entries[: bisect(entries, (0, when.at_iteration))] + entries[bisect(entries, (1,)) :]
+        return [place for _, _, place in begun]
+
+
 class TimelineBuilder:
-    """Each action has a method of its name. Faults are replaced, never changed, once handed out."""
+    """Faults are replaced and never changed, so that a timeline once handed out stays as it was."""
 
-    def __init__(self, graph: Graph, sync: Sync, uses_rounds: bool, seed: int, traces: list[Array]) -> None:
-        self._graph, self._sync, self._uses_rounds, self._seed = graph, sync, uses_rounds, seed
-        self._reliable = uses_rounds and sync.deadline is None
-        self._numbers = count()
-        self._key = ""
+    def __init__(self, scenario: "Scenario", graph: Graph, uses_rounds: bool) -> None:
+        self.scenario, self.graph, self.uses_rounds = scenario, graph, uses_rounds
+        #: Lost messages are sent again.
+        self.reliable = uses_rounds and scenario.sync.deadline is None
+        self.select, self.traces, self.timeline = Selector(graph), Traces(), Timeline()
+        #: By the number of a window.
         self.labels: dict[int, str] = {}
-        self.timeline = Timeline(traces=traces)
+        #: The labels whose windows count as one fault.
+        self._recurring: set[str] = set()
+        #: Outages by their cause, and downtimes by their agent.
+        self._endless: dict[str | int, _Endless] = defaultdict(_Endless)
+        #: For errors: the event being added, and its action's key.
+        self._event = self.key = ""
 
-    def add_all(self, events: Sequence[Event], conditions: dict[str, Array]) -> dict[str, Array]:
-        """Returns the links' conditions, less any total loss that has become an outage."""
-        if self._reliable and any(event.network for event in events):
-            for key in _TOTAL:
-                if (dead := np.broadcast_to(conditions[key] >= 1, self._graph.source.shape)).any():
-                    self._outage(Event(down="all"), "total loss", dead, "network")
-                    conditions = overridden(conditions, dead, {key: 0})
-
+    def add_all(self, events: Sequence["Event"]) -> None:
         def order(number: int) -> tuple[int, ...]:
             """Events that end others come last, in the order in which they happen."""
             event = events[number]
-            return (1, event.at or 0, event.at_iteration or 0) if event.action in _ENDS else (0,)
+            return (1, event.at or 0, event.at_iteration or 0) if event.action.undoes else (0,)
 
         for number in sorted(range(len(events)), key=order):
-            if not self.add(events[number], f"events[{number}]"):
+            if not self._add(events[number], f"events[{number}]"):
                 action = events[number].action
-                raise ScenarioError(
-                    f"events[{number}]: this {action} ends nothing. It needs an earlier `{_ENDS[action]}` "
+                raise self.refuse(
+                    f"this {action.name} ends nothing. It needs an earlier `{action.undoes}` "
                     "that has no end of its own."
                 )
+        self.timeline.traces = self.traces.chances()
         for outage in self.timeline.outages:
             outage.final = outage.window.endless and not outage.parks
-        return conditions
 
-    def add(self, event: Event, key: str) -> bool:
-        """Returns False for an event that was to end another, and found none."""
-        self._key = key
+    def amend(self, event: "Event") -> bool:
+        """Add a script's event to a copy of the timeline. False if it was to end another, and found none."""
         self.timeline = Timeline(**{name: copy(faults) for name, faults in vars(self.timeline).items()})
-        value = getattr(event, event.action)
-        if event.action in ("crash", "restart", "leave", "join", "slow"):
-            check_agents(value, self._graph, f"{key}.{event.action}")
-        return getattr(self, f"_{event.action}")(event) is not False
+        added = self._add(event, "script")
+        self.timeline.traces = self.traces.chances()
+        return added
 
-    def faults(self) -> list[dict[str, Any]]:
-        """The windows, for people. Churn counts as one."""
-        shown: dict[str, dict[str, Any]] = {}
-        for window in sorted(self.timeline.windows, key=lambda window: window.number):
-            by_iteration = window.after >= 0 or (window.through < NEVER and not window.start)
-            fault: dict[str, Any] = {
-                "label": self.labels[window.number],
-                "start_seconds": None if by_iteration else window.start / SECOND,
-                "end_seconds": window.end / SECOND if window.end < NEVER else None,
-                "start_iteration": max(window.after, 0) if by_iteration else None,
-                "end_iteration": window.through if window.through < NEVER else None,
-                "lasts_seconds": None if window.lasts is None else window.lasts / SECOND,
-            }
-            if fault["label"] == "churn" and (churn := shown.get("churn")):
-                for name, widest in (("start_seconds", min), ("end_seconds", max)):
-                    churn[name] = widest(churn[name], fault[name])
-            else:
-                shown["churn" if fault["label"] == "churn" else str(fault)] = fault
-        return list(shown.values())
+    def _add(self, event: "Event", name: str) -> bool:
+        action = event.action
+        self._event, self.key = name, f"{name}.{action.name}"
+        modifiers = {key: getattr(event, key) for key in action.modifiers}
+        return action.apply(self, event, getattr(event, action.name), **modifiers) is not False
 
-    def _refuse(self, reason: str) -> ScenarioError:
-        return ScenarioError(f"{self._key}: {reason}")
+    def refuse(self, reason: str) -> ScenarioError:
+        return ScenarioError(f"{self._event}: {reason}")
 
-    def _window(self, event: Event, label: str) -> Window:
-        window = Window(next(self._numbers), event.at or 0, event.until or NEVER)
-        self.labels[window.number] = label
-        if event.at_iteration is not None:
-            window.after, window.lasts = event.at_iteration, event.lasts
-        elif event.lasts is not None:
-            window.end = window.start + event.lasts
-        window.through = event.until_iteration or NEVER
+    def window(self, when: When, label: str) -> Window:
+        window = self._labelled(label, when.at or 0, when.until or NEVER)
+        if when.at_iteration is not None:
+            window.after, window.lasts = when.at_iteration, when.lasts
+        elif when.lasts is not None:
+            window.end = window.start + when.lasts
+        window.through = when.until_iteration or NEVER
         return window
 
-    def _links(self, event: Event) -> Array:
-        pairs = getattr(event, event.action)
-        if pairs == "all":
-            return np.ones(len(self._graph.source), bool)
-        return links_between(pairs, self._graph, f"{self._key}.{event.action}", event.one_way)
+    def spells(self, label: str, starts: Iterable[int], ends: Iterable[int]) -> list[Window]:
+        """The windows of a fault that keeps coming back."""
+        self._recurring.add(label)
+        return [self._labelled(label, start, end) for start, end in zip(starts, ends)]
+
+    def _labelled(self, label: str, start: int, end: int) -> Window:
+        self.labels[number := len(self.labels)] = label
+        return Window(number, start, end)
+
+    def add_outage(self, outage: Outage) -> None:
+        self._check_end(outage)
+        self._endless[outage.cause].add(outage.window, len(self.timeline.outages))
+        self.timeline.outages.append(outage)
+
+    def end_outages(self, when: When, links: Array, cause: str) -> Array:
+        """Ends, on these links, the outages that have begun and have no end. Returns the links freed."""
+        outages, endless = self.timeline.outages, self._endless[cause]
+        chosen, freed = np.flatnonzero(links), np.zeros_like(links)
+        for place in endless.begun_by(when):
+            if (outage := outages[place]).links[chosen].any():
+                outages[place] = replace(self._ended(outage, when), links=outage.links & links, final=False)
+                endless.remove(outage.window, place)
+                freed |= outages[place].links
+                if (rest := outage.links & ~links).any():
+                    self.add_outage(replace(outage, links=rest))
+        return freed
+
+    def add_downtime(self, downtime: Downtime) -> None:
+        self._check_end(downtime)
+        self._check_staleness(downtime.loses_state or downtime.leaves)
+        if not downtime.leaves:
+            self._endless[downtime.agent].add(downtime.window, len(self.timeline.downtimes))
+        self.timeline.downtimes.append(downtime)
+
+    def end_downtimes(self, when: When, agent: int, loses_state: bool) -> bool:
+        """Ends this agent's crashes that have begun and have no end. False if there are none."""
+        self._check_staleness(loses_state)
+        downtimes, endless = self.timeline.downtimes, self._endless[agent]
+        for place in (begun := endless.begun_by(when)):
+            crash = downtimes[place]
+            downtimes[place] = replace(self._ended(crash, when), loses_state=crash.loses_state or loses_state)
+            endless.remove(crash.window, place)
+        return bool(begun)
+
+    def _ended(self, fault: Fault, when: When) -> Fault:
+        end = {"end": when.at or 0} if when.at_iteration is None else {"through": when.at_iteration}
+        self._check_end(fault := replace(fault, window=replace(fault.window, **end)))
+        return fault
 
     def _check_end(self, fault: Outage | Downtime) -> None:
         if fault.window.through >= NEVER:
             return
         if isinstance(fault, Outage) and fault.parks:
-            raise self._refuse("a hold ends by time. Use until or lasts.")
-        if self._reliable:
-            raise self._refuse(
+            raise self.refuse("a hold ends by time. Use until or lasts.")
+        if self.reliable:
+            raise self.refuse(
                 "without sync.deadline, agents wait out this fault and never reach the iteration it ends at. "
                 "End it by time, with until or lasts, or set a deadline."
             )
-        if isinstance(fault, Downtime) and not self._uses_rounds:
-            raise self._refuse(
+        if isinstance(fault, Downtime) and not self.uses_rounds:
+            raise self.refuse(
                 "an agent of a method without rounds comes back by time. Use at, until or lasts."
             )
 
-    def _outage(self, event: Event, label: str, links: Array, cause: str = "") -> None:
-        outage = Outage(self._window(event, label), links, cause or event.action)
-        self._check_end(outage)
-        self.timeline.outages.append(outage)
-
-    def _partition(self, event: Event) -> None:
-        assert event.partition
-        members = [agent for group in event.partition for agent in set(group)]
-        check_agents(members, self._graph, f"{self._key}.partition")
-        if len(set(members)) < len(members):
-            raise self._refuse("an agent is in two groups of the partition. List each agent once.")
-        side = np.zeros(self._graph.agents, int)
-        for number, group in enumerate(event.partition, 1):
-            side[group] = number
-        label = f"partition of {name_some(event.partition[0], 4)}"
-        self._outage(event, label, side[self._graph.source] != side[self._graph.target])
-
-    def _down(self, event: Event) -> None:
-        self._outage(event, "links down", self._links(event))
-
-    def _hold(self, event: Event) -> None:
-        self._outage(event, "links held", self._links(event))
-
-    def _ended(self, fault: Fault, event: Event) -> Fault | None:
-        """The fault with this event as its end, if it is open by then."""
-        window = fault.window
-        if event.at_iteration is None:
-            is_open, ended = window.start <= (event.at or 0), replace(window, end=event.at or 0)
-        else:
-            is_open, ended = window.after < event.at_iteration, replace(window, through=event.at_iteration)
-        if not (window.endless and is_open):
-            return None
-        self._check_end(fault := replace(fault, window=ended))
-        return fault
-
-    def _end_outages(self, event: Event, links: Array | bool, cause: str) -> bool:
-        outages, found = [], False
-        for outage in self.timeline.outages:
-            if (
-                outage.cause == cause
-                and (outage.links & links).any()
-                and (ended := self._ended(outage, event))
-            ):
-                found = True
-                outages.append(replace(ended, links=outage.links & links, final=False))
-                outage = replace(outage, links=outage.links & ~np.asarray(links))
-            if outage.links.any():
-                outages.append(outage)
-        self.timeline.outages = outages
-        return found
-
-    def _heal(self, event: Event) -> bool:
-        return self._end_outages(event, True, "partition")
-
-    def _up(self, event: Event) -> bool:
-        return self._end_outages(event, self._links(event), _ENDS[event.action])
-
-    _release = _up
-
-    def _downtime(
-        self, window: Window, agents: Sequence[int], lost: bool = False, leaves: bool = False
-    ) -> None:
-        downtimes = [Downtime(window, agent, lost, leaves) for agent in agents]
-        self._check_end(downtimes[0])
-        self._check_staleness(lost or leaves)
-        self.timeline.downtimes += downtimes
-
     def _check_staleness(self, wipes_links: bool) -> None:
-        if wipes_links and self._uses_rounds and self._sync.barrier == "stale" and self._sync.staleness:
-            raise self._refuse(
+        sync = self.scenario.sync
+        if wipes_links and self.uses_rounds and sync.barrier == "stale" and sync.staleness:
+            raise self.refuse(
                 "under the stale barrier agents cannot leave or lose their state. Use a deadline."
             )
 
-    def _crash(self, event: Event) -> None:
-        assert event.crash
-        window = self._window(event, f"crash of {name_some(event.crash, 4)}")
-        self._downtime(window, event.crash, lost=event.state == "lost")
+    def faults(self) -> list[dict[str, Any]]:
+        """The windows, for people."""
+        shown: dict[Any, Window] = {}
+        for window in sorted(self.timeline.windows, key=lambda window: window.number):
+            if (label := self.labels[window.number]) in self._recurring:
+                whole = shown[label] if label in shown else shown.setdefault(label, copy(window))
+                whole.start, whole.end = min(whole.start, window.start), max(whole.end, window.end)
+            else:
+                shown.setdefault(tuple(self._in_words(window).values()), window)
+        return [self._in_words(window) for window in shown.values()]
 
-    def _restart(self, event: Event) -> bool:
-        assert event.restart
-        self._check_staleness(event.state == "lost")
-        found = False
-        for place, downtime in enumerate(self.timeline.downtimes):
-            if (
-                downtime.agent in event.restart
-                and not downtime.leaves
-                and (ended := self._ended(downtime, event))
-            ):
-                found = True
-                self.timeline.downtimes[place] = replace(
-                    ended, loses_state=ended.loses_state or event.state == "lost"
-                )
-        return found
-
-    def _leave(self, event: Event) -> None:
-        assert event.leave
-        self._downtime(self._window(event, f"{name_some(event.leave, 4)} left"), event.leave, leaves=True)
-
-    def _join(self, event: Event) -> None:
-        assert event.join
-        if not (event.at or event.at_iteration):
-            raise self._refuse("say when they join, with at or at_iteration.")
-        if not self._reliable:
-            window = Window(next(self._numbers), end=event.at or NEVER, through=event.at_iteration or NEVER)
-            self.labels[window.number] = f"{name_some(event.join, 4)} yet to join"
-            self._downtime(window, event.join)
-        elif event.at:
-            raise self._refuse(
-                "without sync.deadline, neighbours must agree on the round in which an agent joins. "
-                "Use at_iteration, or set a deadline."
-            )
-        else:
-            if not len(self.timeline.joins):
-                self.timeline.joins = np.full(self._graph.agents, -1)
-            self.timeline.joins[event.join] = event.at_iteration
-
-    def _slow(self, event: Event) -> None:
-        assert event.slow
-        window = self._window(event, f"{name_some(event.slow, 4)} slow")
-        self.timeline.slowdowns.append(
-            Slowdown(window, np.isin(np.arange(self._graph.agents), event.slow), event.factor)
-        )
-
-    def _network(self, event: Event) -> None:
-        assert event.network
-        links = selected_links(event.network, self._graph, f"{self._key}.network")
-        values = link_values(event.network, self.timeline.traces)
-        if self._reliable:
-            # Retries follow a message's first conditions and would never get through, so it is an outage.
-            if total := [key for key in _TOTAL if values.get(key) == 1]:
-                self._outage(event, "total loss", links)
-                values = {key: value for key, value in values.items() if key not in total}
-            elif values.keys() & {*_TOTAL, "to_bad"}:
-                self._relieve(event, links)
-        if values.keys() - {"to_bad"}:
-            change = Change(self._window(event, "link conditions changed"), links, values)
-            self.timeline.changes.append(change)
-
-    def _relieve(self, event: Event, links: Array) -> None:
-        """A later loss replaces a total one, for as long as it holds."""
-        dead = [
-            each.links & links
-            for each in self.timeline.outages
-            if each.cause == "network" and each.window.endless
-        ]
-        again = event.until or (event.lasts and event.at_iteration is None and (event.at or 0) + event.lasts)
-        if self._end_outages(event, links, "network") and again:
-            self._outage(Event.model_construct(at=again), "total loss", np.any(dead, axis=0), "network")
-
-    def _churn(self, event: Event) -> None:
-        assert event.churn
-        churn, span = event.churn, self._window(event, "churn")
-        agents = churn.agents or range(self._graph.agents)
-        check_agents(agents, self._graph, f"{self._key}.churn.agents")
-        if len(agents) * (span.end - span.start) / (churn.uptime + churn.downtime) > MOST_CRASHES:
-            raise self._refuse(f"that is over {MOST_CRASHES:,} crashes. Shorten it, or raise churn.uptime.")
-        for agent in agents:
-            time = span.start
-            for turn in count():
-                up, down = -np.log(
-                    uniform(self._seed, Stream.CHURN, span.number, agent, 2 * turn + np.arange(2))
-                )
-                start = time + round(up * churn.uptime)
-                if start >= span.end:
-                    break
-                time = min(start + 1 + round(down * churn.downtime), span.end)
-                window = Window(next(self._numbers), start, time)
-                self.labels[window.number] = "churn"
-                self._downtime(window, [agent], lost=event.state == "lost")
-
-    def _graphs(self, event: Event) -> None:
-        if not self._uses_rounds:
-            raise self._refuse(
-                "a method without rounds has no graph for each round. Use `down` events or loss."
-            )
-        masks = [links_between(pairs, self._graph, f"{self._key}.graphs") for pairs in event.graphs or []]
-        window = self._window(event, "changing graph")
-        self.timeline.rewirings.append(
-            Rewiring(window, np.array(masks) if masks else None, event.link_share or 0)
-        )
-
-    _link_share = _graphs
+    def _in_words(self, window: Window) -> dict[str, Any]:
+        by_iteration = window.after >= 0 or (window.through < NEVER and not window.start)
+        return {
+            "label": self.labels[window.number],
+            "start_seconds": None if by_iteration else window.start / SECOND,
+            "end_seconds": window.end / SECOND if window.end < NEVER else None,
+            "start_iteration": max(window.after, 0) if by_iteration else None,
+            "end_iteration": window.through if window.through < NEVER else None,
+            "lasts_seconds": None if window.lasts is None else window.lasts / SECOND,
+        }
