@@ -8,7 +8,7 @@ import psutil
 from netsim.errors import ScenarioError
 from netsim.method import Method
 from netsim.problem import Problem
-from netsim.rounds.letter import MOST_MESSAGE_BYTES
+from netsim.rounds.layout import MOST_MESSAGE_BYTES
 from netsim.setup import Setup
 
 #: Vectors that the engine and the observer hold of each agent, and the fewest that a method does.

@@ -47,7 +47,6 @@ class Setup:
     barrier_latency: int
     #: Each link's cumulative flow is kept, because a neighbour may lose its state or go for good.
     keeps_flows: bool
-    checksums: bool
     iterations: int
     measure_every: int
     measure_interval: int
@@ -61,6 +60,11 @@ class Setup:
     def reliable(self) -> bool:
         """Lost messages are sent again."""
         return self.uses_rounds and self.deadline is None
+
+    @property
+    def marks_letters(self) -> bool:
+        """`reconcile` may have flows to take back, so each letter says what its sender has used."""
+        return self.on_missing == "reconcile" and (self.deadline is not None or self.keeps_flows)
 
     @property
     def uneven_compute(self) -> bool:

@@ -14,8 +14,8 @@ from netsim.network.outages import GONE
 from netsim.network.tally import COUNTERS
 from netsim.network.timeline import Timeline
 from netsim.objective import Shards
-from netsim.rounds.letter import Layout
-from netsim.rounds.mailbox import COPY
+from netsim.rounds.layout import Layout
+from netsim.rounds.letter import COPY
 from netsim.setup import Setup
 from netsim.units import NEVER
 
@@ -145,7 +145,7 @@ def _letter_check(theirs: range, own: range, setup: Setup) -> Callable[[list[Any
         start, stop = setup.first_out[sender : sender + 2].tolist()
         lo, hi = (start + np.searchsorted(setup.target[start:stop], [own.start, own.stop])).tolist()
         room |= {link: (hi - link, stop - start) for link in range(lo, hi)}
-    marked = setup.on_missing == "reconcile" and (setup.deadline is not None or setup.keeps_flows)
+    marked = setup.marks_letters
 
     def check(details: list[Any]) -> bool:
         letter, first, delays = details

@@ -22,7 +22,7 @@ from netsim.observer.trace import Trace
 from netsim.plan import Plan
 from netsim.registry import users_traceback
 from netsim.rounds.channels import check_companions
-from netsim.rounds.letter import Layout, layout_of
+from netsim.rounds.layout import Layout, layout_of
 from netsim.setup import ROUND_BITS
 from netsim.units import NEVER
 

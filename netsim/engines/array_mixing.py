@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from netsim.arrays import Array
-from netsim.rounds.letter import Layout
+from netsim.rounds.layout import Layout
 from netsim.setup import Setup
 
 #: BLAS beats a sparse product up to this many cells for each weight, and this many cells more.

@@ -14,21 +14,18 @@ from heapq import heappush
 from itertools import count
 from typing import Any
 
-import numpy as np
-
 from netsim.arrays import Array
 from netsim.engines.life import Life
 from netsim.engines.node import WAITING, Node
 from netsim.engines.reports import AgentFailure, Standing, Wait
 from netsim.method import Method
 from netsim.network.conditions import Conditions
-from netsim.network.outages import GONE, Blockage, cross_outages
+from netsim.network.outages import GONE
 from netsim.network.timeline import Downtime, Timeline
 from netsim.objective import Objective
 from netsim.registry import users_traceback
-from netsim.rounds.letter import Letter, is_intact
-from netsim.rounds.mailbox import COPY
-from netsim.setup import ROUND_BITS, Setup
+from netsim.rounds.letter import Letter
+from netsim.setup import Setup
 from netsim.units import NEVER
 
 #: In the agenda, in place of a round: the entry is a timer's. Samples at time 0 wait for `start`.
@@ -49,8 +46,8 @@ def few_collections() -> Iterator[None]:
 
 
 class Host:
-    #: Carries a letter from an agent along consecutive links, each with its delay.
-    post: Callable[[int, Letter, int, list[int]], None]
+    #: Carries a letter along consecutive links of its sender, from the first given, each with its delay.
+    post: Callable[[Letter, int, list[int]], None]
     #: Carries an agent's standing and iteration to a neighbour.
     tell: Callable[[int, int, int, int], None]
 
@@ -141,13 +138,13 @@ class Host:
                 self.report("snapshot", snapshot)
         self.at((point + 1) * self.setup.measure_interval, partial(self._sample, point + 1))
 
-    def deliver(self, sender: int, letter: Letter, first: int, delays: list[int]) -> None:
+    def deliver(self, letter: Letter, first: int, delays: list[int]) -> None:
         """Hand a letter to the inboxes at the ends of consecutive links."""
-        sent = letter[1]
-        if letter[5] is not None and not is_intact(letter):
+        sent = letter.sent
+        if letter.checksum is not None and not letter.is_intact():
             self.damaged += len(delays) - delays.count(GONE)
-        elif letter[2] is None:
-            self.lives[int(self.setup.target[first])].overhear(letter[0], sent + delays[0])
+        elif letter.payload is None:
+            self.lives[int(self.setup.target[first])].overhear(letter.key, sent + delays[0])
         else:
             for (accept, place), delay in zip(self._routes[first : first + len(delays)], delays):
                 if delay >= 0:
@@ -189,41 +186,7 @@ class Host:
     def review_letters(self, new_outages: set[int]) -> None:
         now = self.clock()
         for life in self.lives.values():
-            life.node.inbox.revise(now, partial(self._new_due, life, new_outages, now))
-
-    def _new_due(self, life: Life, new: set[int], now: int, place: int, letter: Letter, due: int) -> int:
-        link = life.node.in_links[place]
-        parked = due >= NEVER
-        outages = [outage for outage in self._timeline.outages if outage.links[link]]
-        if not any(parked or outage.window.number in new for outage in outages):
-            return due
-        setup = self.setup
-        conditions = Conditions(
-            {k: v[[link if len(v) > 1 else 0]] for k, v in setup.conditions.items()}, setup.retry
-        )
-        if parked and setup.reliable and max(conditions.loss[0], conditions.corrupt[0]) >= 1:
-            return due
-        # The header does not say which attempt is on its way, so a long wait is put down to retries.
-        flight = (
-            due - NEVER - letter[1]
-            if parked
-            else min(due - letter[1], int(conditions.latency[0] + conditions.jitter[0]))
-        )
-        iteration = letter[0] >> ROUND_BITS if setup.uses_rounds else life.node.iteration
-        here = np.ones(1, bool)
-        blockages = [
-            Blockage(here, window.start, window.end, outage.parks)
-            for outage in outages
-            if (window := outage.window).after < iteration <= window.through and window.lasts is None
-        ]
-        leaves = letter[1] if parked else due - flight
-        retry = conditions.retry if setup.reliable else None
-        dues, cut = cross_outages(blockages, np.array([leaves]), np.array([flight]), here, retry)
-        if cut[0] and letter[4] is not COPY:
-            life.count_destroyed(letter[0], int(cut[0]), len(letter[2]))
-        if dues[0] >= NEVER:
-            return int(dues[0]) + letter[1]
-        return GONE if dues[0] == GONE else max(int(dues[0]), now if parked else due)
+            life.retiming.revise(self._timeline, new_outages, now)
 
     def waits(self) -> list[Wait]:
         return [wait for life in self.lives.values() if (wait := life.wait())]
@@ -236,7 +199,7 @@ class Host:
         balance = -self.damaged
         for life in self.lives.values():
             tally, inbox = life.node.tally, life.node.inbox
-            balance += tally.sent - tally.lost - tally.dropped - tally.cut + life.cut_on_the_way
+            balance += tally.posted + life.retiming.cut_on_the_way
             balance -= tally.delivered + inbox.rejected + inbox.held()
         return balance
 

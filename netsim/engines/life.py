@@ -10,11 +10,12 @@ from typing import Any
 
 import numpy as np
 
+from netsim.engines.downtimes import Downtimes
 from netsim.engines.node import Node
 from netsim.engines.reports import Snapshot, Standing, Wait
+from netsim.engines.retiming import Retiming
 from netsim.engines.state import load_agent, save_agent
 from netsim.method import Method, checked_iterate
-from netsim.network.tally import HEADER_BYTES
 from netsim.network.timeline import Calendar, Downtime, Timeline
 from netsim.rounds.inbox import RoundInbox, Slots
 from netsim.rounds.mailbox import Mailbox
@@ -43,14 +44,12 @@ class Life:
         self._calendar = Calendar()
         self._lost_state = False
         self._between_iterations = False
-        self._next_review = NEVER, True
+        self._next_review = NEVER, False
         self._next_point = 0
         #: Neighbours that are gone for good, and the iteration by which their last letter is in.
         self._gone: dict[int, int] = {}
-        #: (iteration, attempts, bytes) of letters that a script's outage destroyed on their way here.
-        self._destroyed: list[tuple[int, int, int]] = []
-        self.cut_on_the_way = 0
-        self._downtimes: list[Downtime] = []
+        self.retiming = Retiming(node)
+        self._downtimes = Downtimes([], self._calendar, node.setup.reliable)
         self._dead_links: list[tuple[Any, list[int]]] = []
         self.coroutine = self._live()
 
@@ -58,8 +57,7 @@ class Life:
         node = self.node
         node.links.follow(timeline)
         node.compute.follow(timeline)
-        # Latest first, so that those that are over come off the end.
-        self._downtimes = sorted(downtimes, key=lambda downtime: -downtime.window.start)
+        self._downtimes = Downtimes(downtimes, self._calendar, self._setup.reliable)
         if self._setup.keeps_flows:
             self._dead_links = [
                 (
@@ -84,7 +82,13 @@ class Life:
         if len(setup.timeline.joins):
             self._skip_to(int(setup.timeline.joins[node.number]))
         while node.iteration < budget:
-            if self._downtimes or self._lost_state or self._gone or self._dead_links or node.offline:
+            if (
+                self._downtimes.remaining
+                or self._lost_state
+                or self._gone
+                or self._dead_links
+                or node.offline
+            ):
                 await self._meet_faults()
                 if self.standing == Standing.LEFT:
                     return
@@ -124,20 +128,11 @@ class Life:
         load_agent(node, self.method, state)
         self.started, node.key = True, last_key(node.iteration)
         # The letters of earlier iterations are all settled.
-        node.inbox.rejected = tally.sent - tally.lost - tally.dropped - tally.cut - tally.delivered
+        node.inbox.rejected = tally.posted - tally.delivered
 
     def snapshot(self, point: int) -> Snapshot:
-        node, tally = self.node, self.node.tally
-        for destroyed in [each for each in self._destroyed if each[0] <= node.iteration]:
-            self._destroyed.remove(destroyed)
-            _, attempts, size = destroyed
-            tally.cut += attempts
-            if self._setup.reliable:
-                tally.sent += attempts
-                tally.resent += attempts
-                tally.bytes += attempts * (size + HEADER_BYTES)
-            else:
-                self.cut_on_the_way += attempts
+        node = self.node
+        self.retiming.count_destroyed()
         x = checked_iterate(self.method, node) if self.started else node.x0
         conserved = self.method.conserved(node) if self.started and self.standing == Standing.UP else None
         return Snapshot(
@@ -147,14 +142,11 @@ class Life:
             self._host.clock(),
             x.tobytes(),
             None if conserved is None else np.asarray(conserved, np.float64).tobytes(),
-            tally.values(),
+            node.tally.values(),
             node.rounds,
             node.gradients,
             max(node.computing, self.busy),
         )
-
-    def count_destroyed(self, key: int, attempts: int, size: int) -> None:
-        self._destroyed.append((key >> ROUND_BITS if self._setup.uses_rounds else 0, attempts, size))
 
     def _skip_to(self, iteration: int) -> None:
         """Go on as if this iteration were done."""
@@ -177,25 +169,34 @@ class Life:
             await node.wait_until(self._host.clock())
         self._between_iterations = False
         while self._lost_state:
-            self._lost_state, node.offline = False, True
-            # A link's generation is the newer of its two ends', so it may be past this agent's own.
-            ledgers = [channel for channel in node.channels.values() if isinstance(channel, Reconcile)]
-            node.generation = 1 + max([node.generation, *(ledger.generation for ledger in ledgers)])
-            node.channels.clear()
-            self.method, self.started = self._make_method(), False
-            await self.method.start(node)
-            self.started = True
+            await self._start_afresh()
         if node.offline and isinstance(node.inbox, Slots):
             node.inbox.skip_through(last_key(node.iteration))
         node.offline = False
-        hopeless = [link for link, by in self._gone.items() if node.iteration >= by]
+        self._give_up_dead_links()
+
+    def _ledgers(self) -> list[Reconcile]:
+        return [channel for channel in self.node.channels.values() if isinstance(channel, Reconcile)]
+
+    async def _start_afresh(self) -> None:
+        node = self.node
+        self._lost_state, node.offline = False, True
+        # A link's generation is the newer of its two ends', so it may be past this agent's own.
+        node.generation = 1 + max([node.generation, *(ledger.generation for ledger in self._ledgers())])
+        node.channels.clear()
+        self.method, self.started = self._make_method(), False
+        await self.method.start(node)
+        self.started = True
+
+    def _give_up_dead_links(self) -> None:
+        node = self.node
+        dead = [link for link, by in self._gone.items() if node.iteration >= by]
         for window, links in self._dead_links:
             if self._calendar.holds(window, node.resumed, node.iteration + 1):
-                hopeless += links
-        for channel in node.channels.values():
-            if isinstance(channel, Reconcile):
-                for link in hopeless:
-                    channel.give_up(link)
+                dead += links
+        for link in dead:
+            for ledger in self._ledgers():
+                ledger.give_up(link)
 
     def review(self) -> None:
         """Crash, restart or leave, as the timeline has it now."""
@@ -205,34 +206,15 @@ class Life:
         iteration = node.iteration + self._between_iterations
         if isinstance(node.inbox, Slots) and self.standing != Standing.UP:
             iteration = max(iteration, node.inbox.overheard >> ROUND_BITS)
-        holding, upcoming = [], NEVER
-        for place in reversed(range(len(self._downtimes))):
-            downtime = self._downtimes[place]
-            window = downtime.window
-            if window.start > now:
-                upcoming = min(upcoming, window.start)
-                break
-            if self._calendar.holds(window, now, iteration):
-                holding.append(downtime)
-                upcoming = min(upcoming, self._calendar.end(window, now))
-            elif iteration > window.after:
-                self._lost_state |= downtime.loses_state and self.standing != Standing.UP
-                del self._downtimes[place]
-        if self._next_review != (upcoming, not holding):
-            self._next_review = upcoming, not holding
-            self._host.at(upcoming, self.review, idle=not holding)
-
-        crashes = [downtime for downtime in holding if not downtime.leaves]
-        if len(crashes) < len(holding) and (self._between_iterations or not self._setup.uses_rounds):
-            standing = Standing.LEFT
-        elif not crashes:
-            standing = Standing.UP
-        elif self._setup.reliable:
-            standing = Standing.FROZEN
-        else:
-            standing = Standing.GONE if any(crash.window.endless for crash in crashes) else Standing.DOWN
-        if standing != self.standing:
-            self._become(standing, now)
+        reading = self._downtimes.read(
+            now, iteration, self._between_iterations or not self._setup.uses_rounds
+        )
+        self._lost_state |= reading.lost_state and self.standing != Standing.UP
+        if self._next_review != (reading.changes_at, reading.pending):
+            self._next_review = reading.changes_at, reading.pending
+            self._host.at(reading.changes_at, self.review, idle=not reading.pending)
+        if reading.standing != self.standing:
+            self._become(reading.standing, now)
 
     def _become(self, standing: Standing, now: int) -> None:
         node, host, inbox = self.node, self._host, self.node.inbox
@@ -285,7 +267,8 @@ class Life:
                 inbox.absent = node.links_in_round()[1]
                 inbox.review()
         elif peer in node.out_neighbors:
-            change = node.unreachable.discard if standing == Standing.UP else node.unreachable.add
+            unreachable = node.outbox.unreachable
+            change = unreachable.discard if standing == Standing.UP else unreachable.add
             change(node.out_neighbors.index(peer))
 
     def wait(self) -> Wait | None:

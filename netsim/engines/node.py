@@ -4,22 +4,22 @@ from collections.abc import Collection, Generator
 from heapq import heappush
 from types import coroutine
 from typing import TYPE_CHECKING, Any
-from zlib import crc32
 
 import numpy as np
 
 from netsim.agent import Agent, Message
 from netsim.arrays import Array
+from netsim.engines.outbox import Outbox
 from netsim.network.compute import ComputeClock
 from netsim.network.links import Links
-from netsim.network.outages import GONE
 from netsim.network.presence import Presence
 from netsim.network.tally import Tally
 from netsim.objective import Objective
 from netsim.rounds.channels import Channel, Last, Zero, check_companions
 from netsim.rounds.inbox import Inbox, NeighbourBarrier, RoundInbox, Slots
-from netsim.rounds.letter import Layout, Letter, damaged, layout_named, layout_of
-from netsim.rounds.mailbox import COPY, Mailbox
+from netsim.rounds.layout import Layout, layout_named, layout_of
+from netsim.rounds.letter import Letter
+from netsim.rounds.mailbox import Mailbox
 from netsim.rounds.reconcile import Reconcile
 from netsim.rounds.stale import StaleBarrier
 from netsim.units import NEVER, SECOND
@@ -37,7 +37,7 @@ class Node(Agent):
     # Past 30 entries an instance's dictionary stops sharing its keys, and is slower and far larger.
     __slots__ = (
         *("_charges", "_clock", "_presence", "alarm", "channels", "departed", "host", "inbox", "key"),
-        *("links", "number", "offline", "out_links", "resumed", "rounds", "setup", "tally", "unreachable"),
+        *("links", "number", "offline", "out_links", "outbox", "resumed", "rounds", "setup", "tally"),
     )
 
     def __init__(self, host: "Host", number: int, objective: Objective, x0: Array) -> None:
@@ -55,6 +55,7 @@ class Node(Agent):
         self.links = Links(setup, self.out_links, self.tally, host.shared_conditions)
         self.compute = ComputeClock(setup, number)
         self.inbox = self._make_inbox()
+        self.outbox = Outbox(host, number, self.links, self.tally)
         self.channels: dict[tuple[str, ...], Channel] = {}
         self._layouts: dict[tuple[str, ...], Layout] = {}
         self._presence = None
@@ -72,8 +73,6 @@ class Node(Agent):
         self.resumed = 0
         #: Rounds pass at once and move nothing, as they do for the rest of an iteration cut by a crash.
         self.offline = False
-        #: Out-neighbours that are down, by their place in `out_neighbors`.
-        self.unreachable: set[int] = set()
         #: For each neighbour that has left, the first iteration without it.
         self.departed: dict[int, int] = {}
         #: What the last barrier or all-reduce gave.
@@ -121,35 +120,21 @@ class Node(Agent):
         mine = layout.pack(channels)
         key = self.key = self.key + 1
         inbox: Any = self.inbox
-        if self.offline:
-            return layout.split(self._alone(channel, own, mine))
-        self.rounds += 1
-        now = self._clock()
-        present: Array | None = None
-        absent: Collection[int] = ()
-        if self._presence or self.departed:
-            present, absent = self.links_in_round()
-        self._post((key, now, mine, layout.text, channel.marks(), None), size, present)
-        inbox.wait(key, now, absent)
-        yield WAITING
-        if self.offline:
-            return layout.split(self._alone(channel, own, mine))
-        if self.setup.staleness:
-            mixed, count = inbox.finish(channel, own, mine, self.resumed)
-        else:
-            letters, count = inbox.close(self.resumed)
-            if letters and (first := letters[0]) and first[3] != layout.text:
-                raise ValueError(f"it sent ({layout.text}) in a round in which a neighbour sent ({first[3]})")
-            mixed = channel.combine(own, key, mine, letters, inbox.absent)
+        if not self.offline:
+            self.rounds += 1
+            now = self._clock()
+            present, absent = self.links_in_round() if self._presence or self.departed else (None, ())
+            letter = Letter(key, now, mine, layout.text, channel.marks())
+            self.outbox.post(letter, self.iteration, layout.nbytes if size is None else size, present)
+            inbox.wait(key, now, absent)
+            yield WAITING
+        if self.offline:  # perhaps only since it began to wait
+            return layout.split(layout.stack([mine]) * own)
+        mixed, count = inbox.finish(channel, own, mine, self.resumed)
         self.tally.delivered += count
         if self.setup.trace:
-            self.host.report(
-                "trace_round", self.number, key, now, self.resumed, count, len(self.in_neighbors)
-            )
+            self.host.report("trace_round", self.number, key, now, self.resumed, count, inbox.links)
         return layout.split(mixed)
-
-    def _alone(self, channel: Channel, own: int, mine: bytes) -> Array:
-        return channel.layout.stack([mine]) * own
 
     def links_in_round(self) -> tuple[Array | None, Collection[int]]:
         """Which outgoing links carry a letter in this round, and which incoming ones bring none."""
@@ -174,7 +159,7 @@ class Node(Agent):
         setup = self.setup
         weights = setup.weight[self.in_links].tolist()
         misses = setup.deadline is not None or setup.staleness > 0
-        if setup.on_missing == "reconcile" and (setup.deadline is not None or setup.keeps_flows):
+        if setup.marks_letters:
             places = (self.in_links - setup.first_out[self.in_neighbors]).tolist()
             channel: Channel = Reconcile(layout, weights, places, self.generation, setup.keeps_flows)
         else:
@@ -185,52 +170,6 @@ class Node(Agent):
             check_companions(layout.names, self.channels)
         self.channels[layout.names] = channel
         return channel
-
-    def _post(
-        self, letter: Letter, size: int | None, present: Array | None, own_rows: Array | None = None
-    ) -> None:
-        """Put a letter on the outgoing links. With `own_rows`, each link gets its own payload."""
-        host, first = self.host, self.out_links.start
-        size = len(letter[2]) if size is None else size
-        delays = self.links.send(letter[1], self.iteration, size, present).tolist()
-        if self.setup.trace:
-            host.report(
-                "trace_sends",
-                self.number,
-                letter[0],
-                letter[1],
-                delays,
-                None if present is None else present.tolist(),
-            )
-        for link in self.unreachable:
-            if delays[link] != GONE:
-                self.tally.discarded += 1
-                for _ in range(2 if self.links.copies and self.links.copies[1][link] else 1):
-                    host.post(self.number, (*letter[:2], None, "", None, None), first + link, [delays[link]])
-                delays[link] = GONE
-        if own_rows is not None:
-            for link, row in enumerate(own_rows):
-                self._post_with_copies(
-                    (*letter[:2], row.tobytes(), *letter[3:]), link, delays[link : link + 1]
-                )
-        elif self.links.copies or self.setup.checksums:
-            self._post_with_copies(letter, 0, delays)
-        else:
-            host.post(self.number, letter, first, delays)
-
-    def _post_with_copies(self, letter: Letter, start: int, delays: list[int]) -> None:
-        post, first = self.host.post, self.out_links.start + start
-        if self.setup.checksums:
-            letter = (*letter[:5], crc32(letter[2]))
-        if self.links.copies:
-            corrupted, duplicated = (each.tolist()[start:] for each in self.links.copies)
-            for link, delay in enumerate(delays):
-                for _ in range(corrupted[link]):
-                    post(self.number, damaged(letter), first + link, [0])
-                if duplicated[link] and delay != GONE:
-                    copy = letter if self.setup.uses_rounds else (*letter[:4], COPY, letter[5])
-                    post(self.number, copy, first + link, [delay])
-        post(self.number, letter, first, delays)
 
     @coroutine
     def gather(self, key: int, value: bytes | None) -> Steps:
@@ -258,29 +197,20 @@ class Node(Agent):
         layout = self._layouts.get(tuple(values))
         if layout is None:
             layout = self._layouts[tuple(values)] = layout_of(values, [1, degree])
-        own_rows = None
-        if any(len(value) > 1 for value in values.values()):
-            own_rows = np.empty((degree, layout.width), layout.dtype)
-            for columns, value in zip(layout.columns, values.values()):
-                own_rows[:, columns] = value
-        payload = layout.pack(values) if own_rows is None else own_rows[0].tobytes()
+        payloads = layout.pack_rows(values, degree) if max(map(len, values.values())) > 1 else None
+        payload = payloads[0] if payloads else layout.pack(values)
         present = None if to is None else np.arange(degree) == range(degree)[to]
         self.rounds += 1
-        self._post(
-            (self.links.sequence, self._clock(), payload, layout.text, None, None), None, present, own_rows
-        )
+        letter = Letter(self.links.sequence, self._clock(), payload, layout.text)
+        self.outbox.post(letter, self.iteration, layout.nbytes, present, payloads)
 
     def receive(self) -> list[Message]:
         if not isinstance(self.inbox, Mailbox):
             raise ValueError("agent.receive needs a method with uses_rounds = False")
-        messages = []
-        for link, letter in self.inbox.take(self._clock()):
-            layout = layout_named(letter[3])
-            row = np.frombuffer(letter[2], layout.dtype).reshape(1, layout.width)
-            messages.append(
-                Message(link, letter[0], {n: row[:, c] for n, c in zip(layout.names, layout.columns)})
-            )
-        return messages
+        return [
+            Message(link, letter.key, layout_named(letter.layout).unpack(letter.payload))
+            for link, letter in self.inbox.take(self._clock())
+        ]
 
     async def sleep(self, seconds: float) -> None:
         if not 0 <= seconds < 1e9:

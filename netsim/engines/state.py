@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 from netsim import codec
 from netsim.method import Method, parameter_names
 from netsim.network.tally import COUNTERS
-from netsim.rounds.letter import layout_named
+from netsim.rounds.layout import layout_named
 
 if TYPE_CHECKING:
     from netsim.engines.array import Everyone

@@ -52,7 +52,9 @@ class Conditions:
         self.bursty = bool((self.to_bad > 0).any())
         self.lossy = self.bursty or bool(self.loss_good.any())
         self.jittery = is_random(self.law, self.jitter)
-        self.random = self.lossy or self.jittery or bool((self.duplicate + self.reorder + self.corrupt).any())
+        self.corrupts, self.duplicates = bool(self.corrupt.any()), bool(self.duplicate.any())
+        self.reorders = bool(self.reorder.any())
+        self.random = self.lossy or self.jittery or self.corrupts or self.duplicates or self.reorders
         self.rated = bool(np.isfinite(self.bandwidth).any())
         self.traced = bool((self.trace >= 0).any())
         self.keeps_order = bool(self.ordered.any())

@@ -5,7 +5,7 @@ Arrays have a row for each sequence number and a column for each link.
 """
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -28,27 +28,47 @@ class Fates:
     bad: Array  # whether the link is in its bad state afterwards
 
 
+class _Attempts(NamedTuple):
+    """Part of `Fates`, for messages that find their link in one given state."""
+
+    lost: Array
+    corrupted: Array
+    arrives: Array
+    bad: Array
+
+
 def draw_fates(keys: Array, conditions: Conditions, bad: Array, reliable: bool) -> Fates:
     """`bad` is each link's state before the first row."""
     attempt = _until_delivered if reliable else _once
     if conditions.bursty:
         # Each message is drawn from both states, so that only the choice between them is sequential.
         from_good, from_bad = attempt(keys, conditions, False), attempt(keys, conditions, True)
-        states = np.empty((len(keys) + 1, keys.shape[1]), bool)
-        states[0], differ = bad, from_good[-1] ^ from_bad[-1]
-        states[1:] = from_good[-1]
-        for row in np.flatnonzero(differ.any(axis=1)):
-            states[row + 1] ^= differ[row] & states[row]
+        states = _chain(bad, from_good.bad, from_bad.bad)
         before, after = states[:-1], states[1:]
-        lost, corrupted = (g + before * (b - g) for g, b in zip(from_good[:2], from_bad[:2]))
-        arrives = from_good[2] ^ (before & (from_good[2] ^ from_bad[2]))
+        lost = from_good.lost + before * (from_bad.lost - from_good.lost)
+        corrupted = from_good.corrupted
+        if conditions.corrupts:
+            corrupted = corrupted + before * (from_bad.corrupted - corrupted)
+        arrives = from_good.arrives ^ (before & (from_good.arrives ^ from_bad.arrives))
     else:
         lost, corrupted, arrives, after = attempt(keys, conditions, False)
 
     duplicated = _happens(keys, Stream.DUPLICATE, conditions.duplicate)
-    if conditions.duplicate.any():
+    if conditions.duplicates:
         duplicated = duplicated & arrives
     return Fates(lost, corrupted, arrives, duplicated, draw_flights(keys, conditions), after)
+
+
+def _chain(start: Array, from_good: Array, from_bad: Array) -> Array:
+    """Each link's state at first and after each row, where a row leads to `from_good` or `from_bad`."""
+    # A row maps the state s to offset ^ (carries & s). Maps compose, so each pass doubles their reach.
+    offset, carries = np.vstack([start, from_good]), np.vstack([np.zeros_like(start), from_good ^ from_bad])
+    reach = 1
+    while carries.any():
+        offset[reach:] ^= carries[reach:] & offset[:-reach]
+        carries[reach:] &= carries[:-reach]
+        reach *= 2
+    return offset
 
 
 def draw_flights(keys: Array, conditions: Conditions) -> Array:
@@ -56,7 +76,7 @@ def draw_flights(keys: Array, conditions: Conditions) -> Array:
         flight = draw_durations(conditions.law, conditions.latency, conditions.jitter, keys)
     else:
         flight = np.broadcast_to(np.rint(conditions.latency).astype(np.int64), keys.shape)
-    if conditions.reorder.any():
+    if conditions.reorders:
         flight = np.where(_happens(keys, Stream.REORDER, conditions.reorder), 0, flight)
     return flight
 
@@ -67,11 +87,11 @@ def _happens(keys: Array, stream: int, chance: Array) -> Array:
     return np.broadcast_to(chance >= 1, keys.shape)
 
 
-def _once(keys: Array, conditions: Conditions, bad: bool) -> tuple[Array, ...]:
+def _once(keys: Array, conditions: Conditions, bad: bool) -> _Attempts:
     lost = _happens(keys, Stream.LOSS, conditions.loss_bad if bad else conditions.loss_good)
     corrupted = _happens(keys, Stream.CORRUPTION, conditions.corrupt) & ~lost
     switches = _happens(keys, Stream.BURST, conditions.to_good if bad else conditions.to_bad)
-    return lost.astype(np.int64), corrupted.astype(np.int64), ~(lost | corrupted), switches ^ bad
+    return _Attempts(lost.astype(np.int64), corrupted.astype(np.int64), ~(lost | corrupted), switches ^ bad)
 
 
 def _run_of_losses(keys: Array, chance: Array) -> Array:
@@ -85,13 +105,13 @@ def _run_of_losses(keys: Array, chance: Array) -> Array:
     return run
 
 
-def _until_delivered(keys: Array, conditions: Conditions, bad: bool) -> tuple[Array, ...]:
+def _until_delivered(keys: Array, conditions: Conditions, bad: bool) -> _Attempts:
     """Attempts are repeated until one arrives intact. A run of losses in one state is a single draw."""
-    if not (conditions.bursty or conditions.corrupt.any()):
+    if not (conditions.bursty or conditions.corrupts):
         none = np.broadcast_to(0, keys.shape)
         lost = _run_of_losses(keys, conditions.loss_good) if conditions.lossy else none
         arrives = lost < _HOPELESS
-        return lost * arrives, none, arrives, np.broadcast_to(False, keys.shape)
+        return _Attempts(lost * arrives, none, arrives, np.broadcast_to(False, keys.shape))
     lost, corrupted, after = (np.zeros(keys.shape, kind) for kind in (np.int64, np.int64, bool))
     # The messages still trying, by the state of their link: their places, and their next attempt's keys.
     trying: dict[bool, list[tuple[Any, Array]]] = {bad: [(..., keys)], not bad: []}
@@ -132,4 +152,4 @@ def _until_delivered(keys: Array, conditions: Conditions, bad: bool) -> tuple[Ar
                 where = chosen if places is ... else (places[0][chosen], places[1][chosen])
                 trying[next_state].append((where, address(keys[chosen], Stream.ATTEMPT)))
     arrives = lost < _HOPELESS
-    return lost * arrives, corrupted * arrives, arrives, after
+    return _Attempts(lost * arrives, corrupted * arrives, arrives, after)

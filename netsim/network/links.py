@@ -5,7 +5,7 @@ A message meets, in turn: its random fate, the bandwidth queues, `ordered`, and 
 """
 
 from functools import cached_property
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -29,6 +29,18 @@ def _row_sums(counts: Array) -> Array:
     return np.asarray(
         counts.sum(axis=1) if any(counts.strides) else counts[:, :1].sum(axis=1) * counts.shape[1]
     )
+
+
+def _under_way(times: Array) -> Array:
+    """Neither GONE nor NEVER. As unsigned, the one is past the other."""
+    return times.view(np.uint64) < NEVER
+
+
+class Copies(NamedTuple):
+    """What arrives on each link besides the message."""
+
+    corrupted: Array  # a count
+    duplicated: Array
 
 
 class _Block:
@@ -61,7 +73,7 @@ class Links:
         self._base = {name: each if len(each) == 1 else each[span] for name, each in setup.conditions.items()}
         self._in_force: tuple[bool, ...] | None = ()
         self._values = self._base
-        self._conditions = self._conditions_of(self._base)
+        self.conditions = self._conditions_of(self._base)
         self._keys = setup.link_keys[span]
         self._block: _Block | None = None
         self._most_rows = (
@@ -72,10 +84,10 @@ class Links:
         self.sequence = 0
         self.last_due: Any = 0
         self._bad = np.zeros(self._count, bool)
-        if self._conditions.bursty:
-            self._bad = uniform(self._keys, -1) < self._conditions.share_bad
-        #: For the last `send`, if there were any: the damaged copies and the duplicates on each link.
-        self.copies: tuple[Array, Array] | None = None
+        if self.conditions.bursty:
+            self._bad = uniform(self._keys, -1) < self.conditions.share_bad
+        #: For the last `send`, if there were any.
+        self.copies: Copies | None = None
         #: For the last `send`: the delay, if it was the same on every link.
         self.common_delay: int | None = None
         self.follow(setup.timeline)
@@ -102,7 +114,7 @@ class Links:
     def bad(self) -> Array:
         """Which links are in the bad state of their loss chain."""
         block = self._block
-        if block and self._conditions.random and self.sequence > block.first:
+        if block and self.conditions.random and self.sequence > block.first:
             return np.asarray(block.fates.bad[self.sequence - 1 - block.first])
         return self._bad
 
@@ -116,7 +128,7 @@ class Links:
 
     def load(self, state: list[Any]) -> None:
         self._values, self.sequence, self.bad, self.last_due, self.calendar.ends, queues = state
-        self._conditions = self._conditions_of(self._values)
+        self.conditions = self._conditions_of(self._values)
         if queues:
             self.queues.uplink_free, self.queues.link_free, self.queues.trace_used = queues
 
@@ -127,13 +139,13 @@ class Links:
         """
         if self._changes:
             self._apply_changes(now, iteration)
-        block, conditions = self._block, self._conditions
+        block, conditions = self._block, self.conditions
         if block is None or (self.sequence >= block.stop and conditions.random):
             block = self._draw()
         row = self.sequence - block.first if conditions.random else 0
         self.sequence += 1
         size += HEADER_BYTES
-        shaped = conditions.shaped or self._setup.agent_bandwidth
+        shaped = (conditions.shaped or self._setup.agent_bandwidth) and self._count
         if (
             shaped
             or present is not None
@@ -143,9 +155,9 @@ class Links:
             return self._send_in_full(block, row, now, iteration, size, present)
         resent, lost, corrupted, duplicates, longest, shortest = block.figures[row]
         self._count_up(size, self._count, resent, lost, corrupted, duplicates)
-        self.copies = (
-            (block.fates.corrupted[row], block.fates.duplicated[row]) if corrupted or duplicates else None
-        )
+        self.copies = None
+        if corrupted or duplicates:
+            self.copies = Copies(block.fates.corrupted[row], block.fates.duplicated[row])
         self.common_delay = longest if longest == shortest else None
         return block.delays[row]  # type: ignore[no-any-return]
 
@@ -164,54 +176,68 @@ class Links:
     def _send_in_full(
         self, block: _Block, row: int, now: Any, iteration: int, size: int, present: Array | None
     ) -> Array:
-        conditions, fates, tally = self._conditions, block.fates, self._tally
-        retry = conditions.retry if self._reliable else None
-        flight, delays = fates.flight[row], block.delays[row]
+        conditions, fates = self.conditions, block.fates
         resent, lost, corrupted, duplicates, _, _ = block.figures[row]
         first = self._count if present is None else int(np.count_nonzero(present))
-        # The messages that reach the wire, where their drawn fate applies; None for all.
-        wired = present
-
+        # `wired` has the messages that reach the wire, where their drawn fate applies; None for all.
         if conditions.rated or conditions.traced or self._setup.agent_bandwidth:
-            attempts = block.attempts[row] if present is None else block.attempts[row] * present
-            left, all_left, dropped = self.queues.serve(now, size, attempts, conditions)
-            if dropped is not None:
-                tally.dropped += (drops := int(dropped.sum()))
-                if retry is None:
-                    wired = dropped == 0 if present is None else present & (dropped == 0)
-                else:
-                    self._count_up(size, 0, drops, 0, 0, 0)
-                    left = np.maximum(left, now + dropped * retry)
-            if retry is None:
-                delays = np.where(fates.arrives[row], left - now + flight, GONE)
-            else:
-                delays = (
-                    np.maximum(delays + left, all_left + flight) - now if resent else delays + (left - now)
-                )
+            delays, wired = self._wait_in_queues(block, row, now, size, present)
+        else:
+            delays, wired = block.delays[row], present
         if wired is not None:
             delays = np.where(wired, delays, GONE)
             resent = resent and int(block.retries[row] @ wired)
             lost = lost and int(fates.lost[row] @ wired)
             corrupted = corrupted and int(fates.corrupted[row] @ wired)
         if conditions.keeps_order:
-            # As unsigned, GONE is past NEVER too.
-            live = conditions.ordered & (delays.view(np.uint64) < NEVER)
-            self.last_due = np.maximum(self.last_due, (now + delays) * live)
-            delays = np.where(live, self.last_due - now, delays)
+            delays = self._keep_order(now, delays)
         if self._outages and (blockages := self._blockages(now, iteration, NEVER)):
-            live = (delays != GONE) & (delays < NEVER)
-            due, cut = cross_outages(blockages, now + delays - flight, flight, live, retry)
-            delays = np.where(live, np.where((due == GONE) | (due >= NEVER), due, due - now), delays)
-            tally.cut += (cuts := int(cut.sum()))
-            resent += cuts if self._reliable else 0
+            delays = self._meet_outages(blockages, now, delays, fates.flight[row], size)
 
         self.copies = None
         if corrupted or duplicates:
             duplicated = fates.duplicated[row] & (delays != GONE)
             duplicates = int(np.count_nonzero(duplicated))
-            self.copies = fates.corrupted[row] * (True if wired is None else wired), duplicated
+            self.copies = Copies(fates.corrupted[row] * (True if wired is None else wired), duplicated)
         self._count_up(size, first, resent, lost, corrupted, duplicates)
-        return delays  # type: ignore[no-any-return]
+        return delays
+
+    def _wait_in_queues(
+        self, block: _Block, row: int, now: Any, size: int, present: Array | None
+    ) -> tuple[Array, Array | None]:
+        """The delays, and the links whose message no full queue has dropped for good."""
+        conditions, (resent, *_, shortest) = self.conditions, block.figures[row]
+        attempts = block.attempts[row] if resent else 1
+        left, all_left, dropped = self.queues.serve(
+            now, size, attempts if present is None else attempts * present, conditions
+        )
+        if dropped is not None:
+            dropped = np.broadcast_to(dropped, self._count)
+            self._tally.dropped += (drops := int(dropped.sum()))
+            if self._reliable:
+                self._count_up(size, 0, drops, 0, 0, 0)
+                left = np.maximum(left, now + dropped * conditions.retry)
+            else:
+                present = dropped == 0 if present is None else present & (dropped == 0)
+        delays = block.delays[row] + (left - now)
+        if resent:
+            return np.maximum(delays, all_left - now + block.fates.flight[row]), present
+        return np.where(block.fates.arrives[row], delays, GONE) if shortest == GONE else delays, present
+
+    def _keep_order(self, now: Any, delays: Array) -> Array:
+        live = self.conditions.ordered & _under_way(delays)
+        self.last_due = np.maximum(self.last_due, (now + delays) * live)
+        return np.where(live, self.last_due - now, delays)
+
+    def _meet_outages(
+        self, blockages: list[Blockage], now: Any, delays: Array, flight: Array, size: int
+    ) -> Array:
+        live, retry = _under_way(delays), self.conditions.retry if self._reliable else None
+        due, cut = cross_outages(blockages, now + delays - flight, flight, live, retry)
+        if np.count_nonzero(cut):
+            self._tally.cut += (cuts := int(cut.sum()))
+            self._count_up(size, 0, cuts * self._reliable, 0, 0, 0)
+        return np.where(live, due - now * _under_way(due), delays)
 
     def _blockages(self, now: Any, iteration: int, longest: int) -> list[Blockage]:
         """The outages that a message sent now, and on its way for at most `longest`, may meet."""
@@ -239,10 +265,10 @@ class Links:
             if np.any(holds):
                 values = overridden(values, change.links[self._span] & holds, change.values)
         self._values, self.bad = values, self.bad
-        old, self._in_force, self._conditions = self._conditions, in_force, self._conditions_of(values)
-        self.bad = self.bad & (self._conditions.to_bad > 0)
+        old, self._in_force, self.conditions = self.conditions, in_force, self._conditions_of(values)
+        self.bad = self.bad & (self.conditions.to_bad > 0)
         if self._queues:
-            self._queues.change_rates(old, self._conditions)
+            self._queues.change_rates(old, self.conditions)
 
     def _conditions_of(self, values: dict[str, Array]) -> Conditions:
         if any(len(each) != 1 for each in values.values()):
@@ -253,7 +279,7 @@ class Links:
         return self._shared[signature]
 
     def _draw(self) -> _Block:
-        conditions = self._conditions
+        conditions = self.conditions
         self._bad = self.bad
         if not conditions.random and self._count in conditions.steady:
             self._block = cast(_Block, conditions.steady[self._count])

@@ -2,11 +2,14 @@
 
 Each queue is first in, first out, and holds `conditions.queue` messages besides the one being sent.
 Every attempt at a message uses bandwidth, and is booked when the message is first sent.
+
+A figure for each link is an array, or an int while it is the same on all of them, as it mostly is for
+one agent. NumPy takes as long over a few links as Python does over twenty ints.
 """
 
 from collections.abc import Callable
 from itertools import compress
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -16,11 +19,35 @@ from netsim.units import SECOND
 
 #: What one chance in a Mahimahi trace can carry.
 CHANCE_BYTES = 1500
+#: A method may give each message another size, so only this many are remembered.
+_MOST_SIZES = 8
 
-
+ByLink: TypeAlias = Any
 #: For each message: when its first attempt has left; when its last has, if they go back to back; and when
 #: the queue has room for it, or None if it has for all.
-Service = tuple[Any, Any, Any]
+Service = tuple[ByLink, ByLink, ByLink | None]
+
+
+def _by_link(values: Array) -> ByLink:
+    whole = np.minimum(values, 2**60).astype(np.int64)
+    return whole if np.ptp(whole) else int(whole[0])
+
+
+def _later(one: ByLink, other: ByLink) -> ByLink:
+    if type(one) is type(other) is int:
+        return one if one > other else other
+    return np.maximum(one, other)
+
+
+def _any(mask: ByLink) -> bool:
+    return mask if type(mask) is bool else bool(np.count_nonzero(mask))
+
+
+def _start(booked: ByLink, now: ByLink) -> ByLink:
+    """Once all the queues are empty, the links are alike again."""
+    if type(now) is int and type(booked) is not int and not np.count_nonzero(booked > now):
+        return now
+    return _later(booked, now)
 
 
 class _Sizes:
@@ -29,12 +56,11 @@ class _Sizes:
     def __init__(self, size: int, conditions: Conditions, agent_bandwidth: float | None) -> None:
         self.size, self.conditions = size, conditions
         self.on_link, self.on_uplink = (
-            np.ceil(8 * size * SECOND / rate).astype(np.int64)
+            _by_link(np.ceil(8 * size * SECOND / rate))
             for rate in (conditions.bandwidth, np.array([agent_bandwidth or np.inf]))
         )
         self.link_capacity, self.uplink_capacity, self.trace_capacity = (
-            np.minimum(conditions.queue * each, 2**60).astype(np.int64)
-            for each in (self.on_link, self.on_uplink, size)
+            _by_link(conditions.queue * each) for each in (self.on_link, self.on_uplink, size)
         )
         masks = {
             int(number): conditions.trace == number for number in np.unique(conditions.trace) if number >= 0
@@ -53,24 +79,27 @@ class Queues:
         self._reliable = reliable
         self._first_of_agent = np.searchsorted(source, source)
         self._last_of_agent = np.searchsorted(source, source, side="right") - 1
-        self._sizes: _Sizes | None = None
-        self._stages: list[Callable[[Any, Array, _Sizes], Service]] = []
-        self.uplink_free = np.zeros(len(source), np.int64)
-        self.link_free = np.zeros(len(source), np.int64)
-        self.trace_used = np.zeros(len(source), np.int64)
+        self._turn = np.arange(len(source)) - self._first_of_agent
+        self._sizes: dict[int, _Sizes] = {}
+        self._conditions: Conditions | None = None
+        self._stages: list[Callable[[ByLink, ByLink, _Sizes], Service]] = []
+        self.uplink_free: ByLink = 0
+        self.link_free: ByLink = 0
+        self.trace_used: ByLink = 0
 
     def change_rates(self, old: Conditions, new: Conditions) -> None:
         """A new rate starts with an empty queue. The messages booked at the old one keep their times."""
         self.link_free = self.link_free * (old.bandwidth == new.bandwidth)
         self.trace_used = self.trace_used * (old.trace == new.trace)
 
-    def serve(self, now: Any, size: int, attempts: Array, conditions: Conditions) -> tuple[Any, Any, Any]:
+    def serve(self, now: ByLink, size: int, attempts: ByLink, conditions: Conditions) -> Service:
         """When each message's first and last attempts have left, and how many a full queue dropped."""
-        sizes = self._sizes
-        if sizes is None or sizes.size != size or sizes.conditions is not conditions:
-            sizes = self._sizes = _Sizes(size, conditions, self._agent_bandwidth)
+        if conditions is not self._conditions or len(self._sizes) > _MOST_SIZES:
+            self._conditions, self._sizes = conditions, {}
             needed = self._agent_bandwidth, conditions.rated, conditions.traced
             self._stages = list(compress((self._uplink, self._link, self._trace), needed))
+        if (sizes := self._sizes.get(size)) is None:
+            sizes = self._sizes[size] = _Sizes(size, conditions, self._agent_bandwidth)
         first, last, dropped = now, now, None
         for stage in self._stages:
             left, all_left, room = stage(first, attempts, sizes)
@@ -79,56 +108,54 @@ class Queues:
                 drops = -(-wait // conditions.retry) if self._reliable else np.minimum(wait, 1)
                 dropped = drops if dropped is None else dropped + drops
                 attempts = attempts if self._reliable else attempts * (drops == 0)
-            first, last = left, all_left if last is now else np.maximum(last, all_left)
+            first, last = left, all_left if last is now else _later(last, all_left)
         return first, last, dropped
 
-    def _admit(self, now: Any, room: Array, attempts: Array) -> tuple[Array, Any]:
+    def _admit(self, now: ByLink, room: ByLink, attempts: ByLink) -> tuple[ByLink, ByLink | None]:
         """The attempts that use bandwidth, and `room` if any message finds its queue full."""
-        full = room > now
-        if not np.count_nonzero(full):
+        if not _any(room > now):
             return attempts, None
-        return attempts if self._reliable else attempts * ~full, room
+        return attempts if self._reliable else attempts * (room <= now), room
 
-    def _link(self, now: Any, attempts: Array, sizes: _Sizes) -> Service:
-        start = np.maximum(self.link_free, now)
-        attempts, room = self._admit(now, start - sizes.link_capacity, attempts)
+    def _link(self, now: ByLink, attempts: ByLink, sizes: _Sizes) -> Service:
+        start, room = _start(self.link_free, now), None
+        if start is not now:
+            attempts, room = self._admit(now, start - sizes.link_capacity, attempts)
         self.link_free = start + attempts * sizes.on_link
         return start + sizes.on_link, self.link_free, room
 
-    def _uplink(self, now: Any, attempts: Array, sizes: _Sizes) -> Service:
-        def starts(work: Array) -> Any:
-            before = work.cumsum() - work
-            return np.maximum(self.uplink_free, now) + before - before[self._first_of_agent]
-
-        start = starts(work := attempts * sizes.on_uplink)
+    def _uplink(self, now: ByLink, attempts: ByLink, sizes: _Sizes) -> Service:
+        free = _later(self.uplink_free, now)
+        start = free + self._ahead(work := attempts * sizes.on_uplink)
         admitted, room = self._admit(now, start - sizes.uplink_capacity, attempts)
         if admitted is not attempts:
-            start = starts(work := admitted * sizes.on_uplink)
+            start = free + self._ahead(work := admitted * sizes.on_uplink)
         last = start + work
-        self.uplink_free = last[self._last_of_agent]
-        return start + sizes.on_uplink, last, room
+        self.uplink_free = last[self._last_of_agent] if self._first_of_agent[-1] else int(last[-1])
+        return last if type(work) is int else start + sizes.on_uplink, last, room
 
-    def _trace(self, now: Any, attempts: Array, sizes: _Sizes) -> Service:
+    def _ahead(self, work: ByLink) -> ByLink:
+        """The work of the messages that an agent sends before each."""
+        if type(work) is int:
+            return self._turn * work
+        before = work.cumsum() - work
+        return before - before[self._first_of_agent]
+
+    def _trace(self, now: ByLink, attempts: ByLink, sizes: _Sizes) -> Service:
         """Positions in a trace are counted in bytes of its chances. Those that pass unused are gone."""
         first = last = room = now
         for number, on_it in sizes.on_trace:
             chances = self.traces[number]
-            laps, within = divmod(now - 1, int(chances[-1]))
-            before = chances.searchsorted(within, "right")
-            passed = (
-                (laps * len(chances) + (int(before) if type(now) is int else before))
-                * (now > 0)
-                * CHANCE_BYTES
-            )
-            start = np.maximum(self.trace_used, passed)
+            passed = _position_at(chances, now)
+            start = _start(self.trace_used, passed)
             admitted, backlog = attempts, start - sizes.trace_capacity
-            if np.count_nonzero(full := backlog > passed):
+            if _any(full := backlog > passed):
                 room = np.where(full & on_it, _time_of(chances, backlog), room)
                 admitted, _ = self._admit(now, room, attempts)
             end = start + admitted * sizes.size
             ends = _time_of(chances, end)
             # Only a message that is sent again has a first attempt that ends sooner.
-            repeated = self._reliable and sizes.conditions.random
+            repeated = self._reliable and type(attempts) is not int
             times = _time_of(chances, start + sizes.size) if repeated else ends, ends
             if on_it is True:
                 (first, last), self.trace_used = times, end
@@ -138,9 +165,14 @@ class Queues:
         return first, last, None if room is now else room
 
 
-def _time_of(chances: Array, position: Array) -> Array:
+def _position_at(chances: Array, now: ByLink) -> ByLink:
+    """How many bytes a trace could have carried before this time."""
+    laps, within = divmod(now - 1, chances.item(-1))
+    before = chances.searchsorted(within, "right")
+    return (laps * len(chances) + (int(before) if type(now) is int else before)) * (now > 0) * CHANCE_BYTES
+
+
+def _time_of(chances: Array, position: ByLink) -> ByLink:
     """When a trace has carried this many bytes."""
-    laps, chance = np.divmod((position - 1) // CHANCE_BYTES, len(chances))
-    laps *= int(chances[-1])
-    laps += chances[chance]
-    return np.asarray(laps)
+    laps, chance = divmod((position - 1) // CHANCE_BYTES, len(chances))
+    return laps * chances.item(-1) + (chances.item(chance) if type(chance) is int else chances[chance])

@@ -1,6 +1,8 @@
 """Counting messages."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, fields
+from operator import attrgetter
 
 #: Counted on top of each message's arrays: round, channel, reconcile's marks and a checksum.
 HEADER_BYTES = 32
@@ -21,9 +23,15 @@ class Tally:
     cut: int = 0  # by a partition or a link that is down
     discarded: int = 0  # for an agent that is down, or whose buffer is full
 
+    @property
+    def posted(self) -> int:
+        """The transmissions that reach a receiver, intact or not."""
+        return self.sent - self.lost - self.dropped - self.cut
+
     def values(self) -> tuple[int, ...]:
-        return tuple([getattr(self, name) for name in COUNTERS])
+        return _values(self)
 
 
 COUNTERS = tuple(field.name for field in fields(Tally))
 OUTCOMES = COUNTERS[3:]
+_values: Callable[[Tally], tuple[int, ...]] = attrgetter(*COUNTERS)

@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from netsim.arrays import Array
-from netsim.rounds.letter import Layout, Letter
+from netsim.rounds.layout import Layout
+from netsim.rounds.letter import Letter
 
 Letters = Sequence[Letter | None]
 
@@ -43,7 +44,9 @@ class Channel:
 
     def combine(self, own: int, key: int, mine: bytes, letters: Letters, absent: Collection[int]) -> Array:
         """(W - I + own I) times this round's values."""
-        payloads = [mine] + [letter[2] if letter else mine for letter in letters]
+        payloads = [mine]
+        for letter in letters:
+            payloads.append(letter.payload if letter else mine)
         return self.layout.combine(self._rows[own], payloads)
 
     def save(self) -> dict[str, Any]:
@@ -56,7 +59,7 @@ class Channel:
 class Zero(Channel):
     def combine(self, own: int, key: int, mine: bytes, letters: Letters, absent: Collection[int]) -> Array:
         payloads = [
-            letter[2] if letter else mine if link in absent else bytes(len(mine))
+            letter.payload if letter else mine if link in absent else bytes(len(mine))
             for link, letter in enumerate(letters)
         ]
         return self.layout.combine(self._rows[own], [mine, *payloads])
@@ -72,7 +75,7 @@ class Last(Channel):
         self.last: list[Any] = [None] * len(weights)
 
     def combine(self, own: int, key: int, mine: bytes, letters: Letters, absent: Collection[int]) -> Array:
-        self.last = [letter[2] if letter else last for letter, last in zip(letters, self.last)]
+        self.last = [letter.payload if letter else last for letter, last in zip(letters, self.last)]
         payloads = [mine if last is None or link in absent else last for link, last in enumerate(self.last)]
         return self.layout.combine(self._rows[own], [mine, *payloads])
 

@@ -10,6 +10,8 @@ before then. An inbox asks for its agent to be woken through `wake`, and may rev
 from collections.abc import Callable, Collection, Iterator
 from typing import Any
 
+from netsim.arrays import Array
+from netsim.rounds.channels import Channel
 from netsim.rounds.letter import Letter
 from netsim.setup import ROUND_BITS
 from netsim.units import NEVER
@@ -67,7 +69,7 @@ class RoundInbox(Inbox):
         self._end = -1
 
     def accept(self, link: int, letter: Letter, due: int) -> None:
-        key = letter[0]
+        key = letter.key
         box = self.boxes.get(key) or self._open(key)
         if box is None or box.letters[link]:
             self._reject(letter, due)
@@ -76,7 +78,7 @@ class RoundInbox(Inbox):
         box.dues[link] = due
         box.count += 1
         # Most letters change nothing, and this is the emulator's innermost loop.
-        if box.count == box.wanted or letter[1] < box.earliest or (key > self.waiting and due < self._end):
+        if box.count == box.wanted or letter.sent < box.earliest or (key > self.waiting and due < self._end):
             self._reconsider(box, letter, due)
 
     def _open(self, key: int) -> Box | None:
@@ -108,11 +110,15 @@ class RoundInbox(Inbox):
         """Work out afresh when the round ends."""
         raise NotImplementedError
 
-    def close(self, now: int) -> tuple[list[Any], int]:
-        """End the round: the letters it uses, by link, and how many they are."""
-        box = self.boxes.pop(self.waiting)
-        self.closed, self.waiting = self.waiting, -1
-        return box.letters, box.count
+    def finish(self, channel: Channel, own: int, mine: bytes, now: int) -> tuple[Array, int]:
+        """End the round: its mixed value, and how many letters that took."""
+        key = self.closed = self.waiting
+        self.waiting = -1
+        box = self.boxes.pop(key)
+        letters, layout = box.letters, channel.layout.text
+        if letters and (first := letters[0]) and first.layout != layout:
+            raise ValueError(f"it sent ({layout}) in a round in which a neighbour sent ({first.layout})")
+        return channel.combine(own, key, mine, letters, self.absent), box.count
 
     def skip_through(self, key: int) -> None:
         """Give up all the rounds up to this one."""
@@ -179,12 +185,12 @@ class Slots(RoundInbox):
 
     def _reject(self, letter: Letter, due: int) -> None:
         self.rejected += 1
-        self.narrowly_late += letter[0] <= self.closed and due - letter[1] <= self.deadline
+        self.narrowly_late += letter.key <= self.closed and due - letter.sent <= self.deadline
 
     def _reconsider(self, box: Box, letter: Letter, due: int) -> None:
-        box.earliest = min(box.earliest, max(letter[1], due - self.deadline))
-        end = due if letter[0] > self.waiting else box.earliest + self.deadline
-        if letter[0] >= self.waiting and (end := max(self.started, end)) < self._end:
+        box.earliest = min(box.earliest, max(letter.sent, due - self.deadline))
+        end = due if letter.key > self.waiting else box.earliest + self.deadline
+        if letter.key >= self.waiting and (end := max(self.started, end)) < self._end:
             self._end = end
             self.wake(end)
 
@@ -199,19 +205,19 @@ class Slots(RoundInbox):
         self._end = end if end > self.started else self.started
         self.wake(self._end)
 
-    def close(self, now: int) -> tuple[list[Any], int]:
+    def finish(self, channel: Channel, own: int, mine: bytes, now: int) -> tuple[Array, int]:
         """In real time `now` is past the slot's end. That saves no letter whose own delay is too long."""
         box, end, self._end = self.boxes[self.waiting], self._end, -1
         if box.count and max(box.dues) > end:
             for link, due in enumerate(box.dues):
                 if due > end:
-                    quick = due - box.letters[link][1] <= self.deadline
+                    quick = due - box.letters[link].sent <= self.deadline
                     if due > now or not quick:
                         self.narrowly_late += quick
                         box.letters[link] = None
                         box.count -= 1
                         self.rejected += 1
-        return super().close(now)
+        return super().finish(channel, own, mine, now)
 
     def abandon(self, now: int) -> bool:
         """After a crash, throw away the rounds that have begun. Returns whether the agent was in one."""

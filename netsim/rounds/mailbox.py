@@ -5,14 +5,12 @@ from heapq import heapify, heappop, heappush
 
 from netsim.network.tally import Tally
 from netsim.rounds.inbox import Inbox
-from netsim.rounds.letter import Letter
+from netsim.rounds.letter import COPY, Letter
 
 #: For each link: past this many letters the oldest unread one goes, which bounds a slow agent's memory.
 MOST_UNREAD = 256
 #: Past this many, counting those under way or parked, a new one goes.
 MOST_LETTERS = 4096
-#: In a letter's marks: it is a duplicate, which its sender has counted.
-COPY = True
 
 
 class Mailbox(Inbox):
@@ -25,20 +23,20 @@ class Mailbox(Inbox):
     def accept(self, link: int, letter: Letter, due: int) -> None:
         letters = self._letters
         if len(letters) >= MOST_UNREAD * self.links:
-            if letters[0][0] <= letter[1]:
+            if letters[0][0] <= letter.sent:
                 self._discard(heappop(letters)[-1])
             elif len(letters) >= MOST_LETTERS * self.links:
                 self._discard(letter)
                 return
         self._accepted += 1
-        heappush(letters, (due, link, letter[0], self._accepted, letter))
+        heappush(letters, (due, link, letter.key, self._accepted, letter))
 
     def take(self, now: int) -> list[tuple[int, Letter]]:
         letters, taken, copies = self._letters, [], 0
         while letters and letters[0][0] <= now:
             _, link, _, _, letter = heappop(letters)
             taken.append((link, letter))
-            copies += letter[4] is COPY
+            copies += letter.marks is COPY
         self._tally.delivered += len(taken) - copies
         self.rejected += copies
         return taken
@@ -49,7 +47,7 @@ class Mailbox(Inbox):
             self._discard(heappop(self._letters)[-1])
 
     def _discard(self, letter: Letter) -> None:
-        self._tally.discarded += letter[4] is not COPY
+        self._tally.discarded += letter.marks is not COPY
         self.rejected += 1
 
     def held(self) -> int:

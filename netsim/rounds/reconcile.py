@@ -19,7 +19,7 @@ import numpy as np
 
 from netsim.arrays import Array
 from netsim.rounds.channels import Channel, Letters
-from netsim.rounds.letter import Layout
+from netsim.rounds.layout import Layout
 
 _NONE = -1
 
@@ -52,28 +52,35 @@ class Reconcile(Channel):
 
     def combine(self, own: int, key: int, mine: bytes, letters: Letters, absent: Collection[int]) -> Array:
         used, both, pending, places = self._used, self._both, self._pending, self._places
-        for link, generation in enumerate(self._generations):
-            if (letter := letters[link]) and letter[4][2][places[link]] > generation:
-                self._wipe(link, letter[4][2][places[link]])
+        if self._generations:
+            self._follow_generations(letters)
         payloads = [mine] * (len(letters) + 1)
         row, lone = self._long_rows[own], []
         for link, letter in enumerate(letters):
             if letter:
-                marks, place, last = letter[4], places[link], used[link]
-                if last == marks[0][place] or last == marks[1][place]:
+                they_used, they_know_both, _ = letter.marks
+                place, last = places[link], used[link]
+                if last == they_used[place] or last == they_know_both[place]:
                     both[link] = last
                 elif flow := pending[link]:
                     lone.append(link)
                     row[len(payloads)], row[len(payloads) + 1] = -self.weights[link], self.weights[link]
                     payloads += flow[link + 1], flow[0]
                 used[link] = key
-                payloads[link + 1] = letter[2]
+                payloads[link + 1] = letter.payload
                 pending[link] = payloads
 
         row = row[None, : len(payloads)] if lone else self._rows[own]
         if self._moved is None:
             return self.layout.combine(row, payloads)
         return self._combine_and_record(row, payloads, lone, self._moved)
+
+    def _follow_generations(self, letters: Letters) -> None:
+        for link, letter in enumerate(letters):
+            if letter:
+                _, _, generations = letter.marks
+                if (theirs := generations[self._places[link]]) > self._generations[link]:
+                    self._wipe(link, theirs)
 
     def _combine_and_record(self, row: Array, payloads: list[bytes], lone: list[int], moved: Array) -> Array:
         values = self.layout.stack(payloads)

@@ -53,7 +53,6 @@ class StaleBarrier(RoundInbox):
         return super().held() - taken
 
     def finish(self, channel: Channel, own: int, mine: bytes, now: int) -> tuple[Array, int]:
-        """End the round: its mixed value, and how many letters that took."""
         key, absent = self.waiting, self.absent
         self.closed, self.waiting = key, -1
         self._unsettled.append(
@@ -79,7 +78,7 @@ class StaleBarrier(RoundInbox):
             elif self._pays_late:
                 shares = [channel.weights[link] for link in arrived]
                 weights += [-sum(shares), *shares]
-                payloads += [past.mine, *(box.letters[link][2] for link in arrived)]
+                payloads += [past.mine, *(box.letters[link].payload for link in arrived)]
             else:
                 taken -= len(arrived)
                 self.rejected += len(arrived)

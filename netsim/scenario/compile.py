@@ -112,7 +112,6 @@ def make_setup(
         barrier_every=sync.every if rounds and sync.barrier == "global" else None,
         barrier_latency=sync.barrier_latency,
         keeps_flows=bool(reconciles and wipes_links),
-        checksums=scenario.script is not None or bool(_corruptions(conditions, timeline).any()),
         iterations=scenario.stop.iterations or UNLIMITED,
         measure_every=scenario.measure.every,
         measure_interval=scenario.measure.interval or math.ceil(scenario.measure.every * mean_iteration),

@@ -7,6 +7,7 @@ from netsim.api import prepare
 from netsim.cluster.books import Books, Ledger, LetterCount
 from netsim.engines.host import Host
 from netsim.engines.reports import Snapshot
+from netsim.engines.zmq.wire import fields_of
 from netsim.network.tally import OUTCOMES, Tally
 
 A, B = 101, 102
@@ -49,11 +50,11 @@ def test_copies_and_empty_letters_already_have_an_outcome():
     faults = {"topology.kind": "complete", "network.duplicate": "30%", "network.corrupt": "30%"}
     plan, frame = prepare(WITH_DEADLINE, {"set": faults}), []
     host = Host(plan.setup, lambda: 0, lambda *report: None)
-    host.post = lambda sender, *details: frame.append(("letter", *details))
+    host.post = lambda letter, *details: frame.append(("letter", fields_of(letter), *details))
     host.populate([(0, plan.problem.objective(np.array([0])), np.zeros(5), None)], plan.make_method)
     host.close()
     node, count = host.lives[0].node, LetterCount(plan.setup.source.tolist())
-    node.unreachable.add(1)
+    node.outbox.unreachable.add(1)
     for _ in range(20):
         node.mix(x=np.ones((1, 5))).send(None)
         count.add(frame)

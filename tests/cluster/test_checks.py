@@ -1,5 +1,6 @@
 import copy
 import random
+from dataclasses import replace
 
 import msgpack
 import numpy as np
@@ -11,6 +12,8 @@ from netsim.api import prepare
 from netsim.cluster import checks
 from netsim.cluster.stream import Malformed
 from netsim.engines.host import Host
+from netsim.engines.zmq.wire import fields_of
+from netsim.rounds.letter import Letter
 
 ODD_VALUES = [
     None,
@@ -59,8 +62,8 @@ def record(plan):
     """Agent 2's real letter to agent 3, along the second of its two links."""
     posted = []
     first_round(plan, [2], lambda *details: posted.append(details))
-    _, letter, first, delays = posted[0]
-    return codec.unpack(codec.pack(["letter", letter, first + 1, delays[1:]]))
+    letter, first, delays = posted[0]
+    return codec.unpack(codec.pack(["letter", fields_of(letter), first + 1, delays[1:]]))
 
 
 def mail(plan):
@@ -116,7 +119,7 @@ def test_every_fuzzed_letter_that_passes_can_be_delivered_and_mixed(plan, record
             continue
         passed += 1
         host, mixing = first_round(plan, [3, 4, 5], lambda *details: None)
-        host.deliver(-1, (letter[0], 0, *letter[2:]), first, delays)
+        host.deliver(replace(Letter(*letter), sent=0), first, delays)
         with pytest.raises(StopIteration) as done:
             mixing.send(None)
         assert np.isfinite(done.value.value).all()

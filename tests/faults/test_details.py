@@ -8,7 +8,8 @@ from netsim.api import prepare
 from netsim.network.links import Links
 from netsim.network.outages import GONE
 from netsim.network.tally import HEADER_BYTES, Tally
-from netsim.rounds.letter import layout_named
+from netsim.rounds.layout import layout_named
+from netsim.rounds.letter import Letter
 from netsim.rounds.reconcile import Reconcile
 from netsim.units import MILLISECOND
 
@@ -86,11 +87,11 @@ class Path:
         for _ in range(rounds):
             self.key += 1
             sent = [
-                (self.key, 0, np.float64(x).tobytes(), "f8 x:1", end.marks(), None)
+                Letter(self.key, 0, np.float64(x).tobytes(), "f8 x:1", end.marks())
                 for x, end in zip(self.x, self.ends)
             ]
             self.x = [
-                end.combine(1, self.key, mine[2], [sent[peer] for peer in peers], ()).item()
+                end.combine(1, self.key, mine.payload, [sent[peer] for peer in peers], ()).item()
                 for end, mine, peers in zip(self.ends, sent, self.NEIGHBOURS)
             ]
 

@@ -289,6 +289,18 @@ def test_a_script_does_to_messages_in_flight_what_the_timeline_does(start, end, 
     )
 
 
+@pytest.mark.parametrize("sync", [{"deadline": "1s"}, {}])
+def test_a_script_cuts_a_message_that_an_earlier_event_slowed(sync):
+    async def script(run):
+        await run.sleep("25ms")
+        run.down(lasts="40ms")
+
+    slower = {"network": {"latency": "500ms"}}
+    scripted = pair(slower, script=script, sync=sync)
+    assert scripted == pair(slower, {"down": "all", "at": "25ms", "until": "65ms"}, sync=sync)
+    assert scripted[1]["cut"] == 2
+
+
 @pytest.mark.parametrize("engine", ["discrete", "zmq"])
 def test_a_script_can_cut_the_network_when_the_error_passes_a_bound(engine):
     async def script(run):

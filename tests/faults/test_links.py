@@ -108,7 +108,7 @@ def test_corrupt_and_duplicate_messages_are_counted_and_change_nothing(engine):
 def test_it_is_the_checksum_that_catches_corruption(monkeypatch):
     source = scenario(network={"corrupt": "20%"})
     sound = run(source)
-    monkeypatch.setattr("netsim.engines.host.is_intact", lambda letter: True)
+    monkeypatch.setattr("netsim.rounds.letter.Letter.is_intact", lambda letter: True)
     assert not np.array_equal(netsim.run(source, out=False).x, sound.x)
 
 

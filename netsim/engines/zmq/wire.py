@@ -5,15 +5,22 @@ drops a message, so there is no loss but the scenario's.
 """
 
 import select
+from dataclasses import fields
+from operator import attrgetter
 from typing import Any, Protocol
 
 import zmq
 
 from netsim import codec
+from netsim.rounds.letter import Letter
 
 #: A payload of this size goes as a part of its own, which ZeroMQ shares instead of copying.
 ATTACHMENT_BYTES = 2**16
+#: Its details are a letter's fields as a list, the first link that it takes, and each link's delay.
 LETTER = "letter"
+_FIELDS = [field.name for field in fields(Letter)]
+KEY, SENT, PAYLOAD = map(_FIELDS.index, ("key", "sent", "payload"))
+fields_of = attrgetter(*_FIELDS)
 #: How a worker reaches its own agents.
 LOOPBACK = "inproc://loopback"
 _ATTACHED = "attached"
@@ -73,8 +80,10 @@ class PushOutlet(Outlet):
         self._attachments: list[bytes] = []
 
     def attach(self, letter: Record, first: int, delays: list[int]) -> None:
-        self.records.append((LETTER, (*letter[:2], len(self._attachments), *letter[3:]), first, delays))
-        self._attachments.append(letter[2])
+        header = list(letter)
+        header[PAYLOAD] = len(self._attachments)
+        self.records.append((LETTER, header, first, delays))
+        self._attachments.append(letter[PAYLOAD])
 
     def flush(self) -> None:
         if self._attachments:
@@ -110,7 +119,7 @@ class PullInlet:
         if records[0][0] != _ATTACHED:
             return records
         attachments = self._socket.recv_multipart(copy=False)
-        for record in records:
-            if record[0] == LETTER and isinstance(record[1][2], int):
-                record[1][2] = attachments[record[1][2]].buffer
+        for letter in (details[0] for kind, *details in records if kind == LETTER):
+            if isinstance(letter[PAYLOAD], int):
+                letter[PAYLOAD] = attachments[letter[PAYLOAD]].buffer
         return records[1:]

@@ -18,7 +18,7 @@ import numpy as np
 from netsim.engines.host import Host, few_collections
 from netsim.engines.reports import AgentFailure
 from netsim.engines.zmq.pace import Lateness
-from netsim.engines.zmq.wire import ATTACHMENT_BYTES, LETTER, Inlet, Outlet
+from netsim.engines.zmq.wire import ATTACHMENT_BYTES, LETTER, Inlet, Outlet, fields_of
 from netsim.method import Method
 from netsim.network.timeline import Timeline
 from netsim.objective import Objective, Shards
@@ -110,7 +110,8 @@ class Worker:
         for node in (life.node for life in self._host.lives.values()):
             edges = (node.out_links.start + np.searchsorted(node.out_neighbors, self._bounds)).tolist()
             spans = [(peer, edges[peer], edges[peer + 1]) for peer in self._outlets]
-            self._spans[node.number] = [(self._outlets[peer], lo, hi) for peer, lo, hi in spans if lo < hi]
+            used = [(self._outlets[peer], lo, hi) for peer, lo, hi in spans if lo < hi]
+            self._spans |= dict.fromkeys(range(node.out_links.start, node.out_links.stop), used)
         self._all_outlets = [*self._outlets.values(), self._reports]
 
     def _on_greeting(self, peer: int) -> None:
@@ -144,16 +145,16 @@ class Worker:
     def _tell(self, agent: int, *news: int) -> None:
         self._outlets[self._home[agent]].records.append(("news", agent, *news))
 
-    def _post(self, sender: int, letter: Letter, first: int, delays: list[int]) -> None:
-        large = letter[2] is not None and len(letter[2]) >= ATTACHMENT_BYTES
-        stop = first + len(delays)
-        for outlet, lo, hi in self._spans[sender]:
+    def _post(self, letter: Letter, first: int, delays: list[int]) -> None:
+        large = letter.payload is not None and len(letter.payload) >= ATTACHMENT_BYTES
+        fields, stop = fields_of(letter), first + len(delays)
+        for outlet, lo, hi in self._spans[first] if delays else ():
             if lo < stop and first < hi:
                 start = lo if lo > first else first
                 if large:
-                    outlet.attach(letter, start, delays[start - first : hi - first])
+                    outlet.attach(fields, start, delays[start - first : hi - first])
                 else:
-                    outlet.records.append((LETTER, letter, start, delays[start - first : hi - first]))
+                    outlet.records.append((LETTER, fields, start, delays[start - first : hi - first]))
 
     def _read(self) -> None:
         records = self._inlet.receive()
@@ -161,8 +162,9 @@ class Worker:
         self._received += 1
         for record in records:
             if record[0] == LETTER:
-                self._host.deliver(-1, record[1], record[2], record[3])
-                if record[1][1] < self._changed_at + SECOND and max(record[3]) >= NEVER:
+                _, fields, first, delays = record
+                self._host.deliver(letter := Letter(*fields), first, delays)
+                if letter.sent < self._changed_at + SECOND and max(delays) >= NEVER:
                     # Its sender had not yet heard that a script ended the outage.
                     self._host.review_letters(set())
             else:
