@@ -26,7 +26,7 @@ class _Group(NamedTuple):
 class LinearModel(Objective):
     """A loss of each row's score. A subclass gives `losses`, `slopes` and `bends`, and `bend_range`.
 
-    With labels of -1 and +1 the score is label <a, x> / 2, which is folded into the rows once.
+    With labels of -1 and +1 the score is label <a, x>, which is folded into the rows once.
     """
 
     #: Bounds on the loss's second derivative with respect to <a, x>.
@@ -42,7 +42,7 @@ class LinearModel(Objective):
         self.row_slopes = self.outputs
         self.slope_shape: tuple[int, ...] = () if self.outputs == 1 else (self.outputs,)
         self._shape = (self.columns, *self.slope_shape)
-        self._scale = (shards.labels / 2).astype(self.dtype) if self.label_kind == "signs" else None
+        self._scale = shards.labels.astype(self.dtype) if self.label_kind == "signs" else None
         # The form is chosen before the groups, so that the number of threads changes no bit.
         self._stored = quickest_form(shards.features, shards.offsets)
         agents = len(shards.l2)
@@ -179,14 +179,25 @@ class LinearModel(Objective):
     def evaluate(self, x: Array, gradient: bool = False) -> Evaluation:
         labels = self.shards.labels
         scores, losses = self._scores_and_losses(x)
-        predicted = self.classify(scores if self._scale is None else scores * self._scale)
+        accuracy = self._accuracy(scores)
         # NumPy's own sums, unlike BLAS's, do not depend on the number of threads.
         value = (losses * self._weights).sum() + self._mean_l2 / 2 * np.square(x).sum()
-        return Evaluation(
-            float(value),
-            self._pull_back(self.slopes(scores, labels)) + self._mean_l2 * x if gradient else None,
-            None if predicted is None else float(np.count_nonzero(predicted == labels) / len(labels)),
-        )
+        slope = self._pull_back(self.slopes(scores, labels)) + self._mean_l2 * x if gradient else None
+        return Evaluation(float(value), slope, accuracy)
+
+    def _accuracy(self, scores: Array) -> float | None:
+        labels = self.shards.labels
+        if self._scale is not None:
+            right = (scores > 0) | ((scores == 0) & self._negative)
+        elif (predicted := self.classify(scores)) is None:
+            return None
+        else:
+            right = predicted == labels
+        return float(np.count_nonzero(right) / len(labels))
+
+    @cached_property
+    def _negative(self) -> Array:
+        return self.shards.labels < 0
 
     def curvature(self) -> Curvature:
         least, most = self.bend_range
@@ -222,7 +233,7 @@ class LinearModel(Objective):
     def hessian(self, x: Array) -> Array | newton.Hessian:
         """Of the average of the f_i."""
         bends = self.bends(self._scores(x))
-        weights = bends * self._weights * (1 if self._scale is None else self._scale**2)
+        weights = bends * self._weights
         if self.dimension <= eigenvalues.SMALL:
             return eigenvalues.gram(self._features, weights) + self._mean_l2 * np.eye(self.dimension)
         return newton.Hessian(

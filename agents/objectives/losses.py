@@ -1,6 +1,8 @@
-"""The bundled linear models. tanh stands in for exp where it can: it is quick and never overflows."""
+"""The bundled linear models."""
 
 import math
+from collections.abc import Callable
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -8,6 +10,9 @@ import numpy as np
 from netsim import Array, Shards
 from netsim_agents.objectives import eigenvalues, newton
 from netsim_agents.objectives.linear import LinearModel
+
+#: exp of this fits single precision.
+_LARGEST_SCORE = 80
 
 
 class Logistic(LinearModel):
@@ -17,18 +22,27 @@ class Logistic(LinearModel):
     label_kind = "signs"
     bend_range = (0.0, 0.25)
 
+    @cached_property
+    def _constants(self) -> list[Array]:
+        """NumPy converts a Python number afresh for each operation."""
+        return [np.array(value, self.dtype) for value in (_LARGEST_SCORE, 1, -1)]
+
     def losses(self, scores: Array, labels: Array) -> Array:
-        size = np.abs(scores)
-        return np.asarray(np.log1p(np.exp(-2 * size)) + (size - scores))
+        losses: Array = np.abs(scores)
+        np.log1p(np.exp(np.negative(losses, losses), losses), losses)
+        losses -= np.minimum(scores, 0)
+        return losses
 
     def slopes(self, scores: Array, labels: Array) -> Array:
-        np.tanh(scores, scores)
-        scores -= 1.0
-        return scores
+        # -1 / (1 + exp(score)). tanh is slower without AVX-512, and SciPy's expit with it.
+        largest, one, minus_one = self._constants
+        np.exp(np.minimum(scores, largest, out=scores), scores)
+        scores += one
+        return np.divide(minus_one, scores, scores)
 
     def bends(self, scores: Array) -> Array:
-        tail = np.exp(-2 * np.abs(scores))
-        return np.asarray(4 * tail / (1 + tail) ** 2)
+        tail = np.exp(-np.abs(scores))
+        return np.asarray(tail / (1 + tail) ** 2)
 
 
 class Sigmoid(LinearModel):
@@ -38,15 +52,19 @@ class Sigmoid(LinearModel):
     label_kind = "signs"
     bend_range = (-math.sqrt(3) / 18, math.sqrt(3) / 18)
 
+    @cached_property
+    def _expit(self) -> Callable[..., Array]:
+        from scipy.special import expit
+
+        return expit  # type: ignore[no-any-return]
+
     def losses(self, scores: Array, labels: Array) -> Array:
-        return np.asarray((1 - np.tanh(scores)) / 2)
+        return self._expit(-scores)
 
     def slopes(self, scores: Array, labels: Array) -> Array:
-        np.tanh(scores, scores)
-        scores *= scores
-        scores -= 1.0
-        scores *= 0.5
-        return scores
+        share = self._expit(scores, scores)
+        share *= share - 1.0
+        return share
 
 
 class LeastSquares(LinearModel):

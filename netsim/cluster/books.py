@@ -12,7 +12,7 @@ from collections import defaultdict
 from typing import Any, NamedTuple
 
 from netsim.engines.reports import Snapshot
-from netsim.engines.zmq.wire import LETTER
+from netsim.engines.zmq.wire import KEY, LETTER, PAYLOAD
 from netsim.network.outages import GONE
 from netsim.network.tally import COUNTERS
 
@@ -36,9 +36,9 @@ class LetterCount:
             if record[0] == LETTER:
                 _, letter, first, delays = record
                 self.all += (count := len(delays) - delays.count(GONE))
-                if letter[2] is not None:
+                if letter[PAYLOAD] is not None:
                     # A letter follows its copies, in the same frame and under the same key.
-                    counts[self._senders[first], letter[0]] = count
+                    counts[self._senders[first], letter[KEY]] = count
         self.undecided += sum(counts.values())
 
 

@@ -16,7 +16,7 @@ from netsim.cluster.books import Ledger, LetterCount
 from netsim.cluster.code import load_code
 from netsim.cluster.exchange import Arrival, Exchange, Link
 from netsim.cluster.keys import COORDINATOR, Key
-from netsim.engines.zmq.wire import LETTER
+from netsim.engines.zmq.wire import LETTER, SENT
 from netsim.engines.zmq.worker import HEARTBEAT_SECONDS, Worker, share_cores
 from netsim.registry import users_traceback
 from netsim.setup import Setup
@@ -134,7 +134,7 @@ class RemoteWorker(Worker):
             received = arrival.time - self._epoch if self._going else 0
             for record in records:
                 if record[0] == LETTER:
-                    record[1][1] = received
+                    record[1][SENT] = received
         if member in self._letters:
             self._letters[member][1].add(records)
         return records

@@ -52,6 +52,8 @@ class Everyone(Agent):
         self.computing = np.zeros(setup.agents, np.int64)
         self.key = self.rounds = 0
         self.billed = 0.0
+        #: Messages that arrived too late for their slot, or never will.
+        self.unused = 0
 
     def pay_for_computing(self) -> None:
         gradients, self.billed = self.gradients - self.billed, self.gradients
@@ -112,11 +114,13 @@ class Everyone(Agent):
             self.resumed = clocks + setup.deadline
             heard: Array = (delays != GONE) & (delays <= setup.deadline)
             self.tally.delivered += (count := int(np.count_nonzero(heard)))
+            self.unused += int(np.count_nonzero(delays > setup.deadline))
             return None if count == len(heard) else heard
         if len(delays):
             due = sent + delays if present is None else (sent + delays) * present
             latest = np.maximum.reduceat(due[setup.by_target], setup.first_in[:-1])
             if latest.max() >= NEVER:
+                self.unused += int(np.count_nonzero(delays != GONE))
                 self._stall(due >= NEVER)
             self.resumed = np.maximum(clocks, latest)
             self.tally.delivered += len(due) if present is None else int(np.count_nonzero(present))
@@ -144,6 +148,11 @@ class Everyone(Agent):
 
     def sleep(self, seconds: float) -> Awaitable[None]:
         raise ValueError("a method that sleeps cannot run on `array`. Set rowwise = False")
+
+    def unaccounted(self) -> int:
+        """Transmissions that the links counted as posted, less those that the rounds used or passed over."""
+        tally = self.tally
+        return tally.posted - tally.corrupted - tally.duplicates - tally.delivered - self.unused
 
     def point(self, method: Method) -> Point:
         conserved = method.conserved(self)
@@ -188,6 +197,7 @@ def run(plan: Plan, observer: Observer, trace: Trace | None) -> None:
     everyone, method = Everyone(plan, observer), plan.make_method()
     if plan.checkpoint:
         load_agent(everyone, method, plan.checkpoint.states[0])
+        everyone.unused = everyone.unaccounted()
     observer.begin()
     point = None
     while not observer.status:
@@ -204,4 +214,4 @@ def run(plan: Plan, observer: Observer, trace: Trace | None) -> None:
         if observer.checkpoints.is_due(point.iteration):
             observer.checkpoints.add(0, point.iteration, save_agent(everyone, method))
         observer.measure(point)
-    observer.audit(0)
+    observer.audit(everyone.unaccounted())
