@@ -29,8 +29,8 @@ def files_of(file: Path) -> dict[str, bytes]:
 
 def _describe(kind: type, named: Any, parameters: dict[str, Any], key: str) -> dict[str, Any]:
     try:
-        codec.pack(parameters)
-    except (TypeError, OverflowError) as error:
+        codec.unpack(codec.pack(parameters))
+    except (TypeError, ValueError, OverflowError) as error:
         raise ScenarioError(f"{key}: parameters cross the network as plain data, but {error}.") from None
     if not (isinstance(named, str) and ".py:" in named):
         return {"reference": f"{kind.__module__}:{kind.__name__}", "files": {}, "parameters": parameters}
