@@ -73,7 +73,7 @@ def in_containers(scenario: Path, workers: int, curve: bool) -> float:
     try:
         call(*compose, "up", "--exit-code-from", "coordinator", folder=folder)
     finally:
-        call(*compose, "down", "--timeout", "0", folder=folder)
+        call(*compose, "down", "--volumes", "--timeout", "0", folder=folder)
     return rounds_a_second(next((folder / "runs").iterdir()))
 
 

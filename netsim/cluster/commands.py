@@ -6,17 +6,33 @@ import socket
 import threading
 from os.path import expanduser
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from netsim.cli import AsJson, Assignments, Out, Quiet, ScenarioName, app, close, guarded, overrides
 from netsim.cluster.addresses import COORDINATOR_PORT, WAIT_SECONDS, Address, parse_address
 
-KeyFile = Annotated[Path, typer.Option("--key", metavar="FILE", help="Its key, from `netsim keys`.")]
+if TYPE_CHECKING:
+    from netsim.cluster.keys import Key
+
+KeyFile = Annotated[
+    Path,
+    typer.Option(
+        "--key", metavar="PATH", help="Its key, from `netsim keys`, or a folder in which to make one."
+    ),
+]
 Wait = Annotated[
     float, typer.Option(metavar="SECONDS", min=0, help="How long to wait for the others to start.")
 ]
+
+
+def _key_at(path: Path, coordinator: bool, wait: float) -> "Key":
+    from netsim.cluster.key_swap import swap_keys
+    from netsim.cluster.keys import read_key
+
+    path = Path(expanduser(path))
+    return swap_keys(path, coordinator, wait) if path.is_dir() else read_key(path, coordinator)
 
 
 @app.command()
@@ -82,10 +98,10 @@ def coordinator(
     with guarded(as_json):
         from netsim.api import Options, run_source
         from netsim.cluster.gathering import Gathering
-        from netsim.cluster.keys import read_key
 
-        changes, own = overrides(assignments), read_key(Path(expanduser(key)), coordinator=True)
+        changes = overrides(assignments)
         here = parse_address(address, "--address", COORDINATOR_PORT) if address else None
+        own = _key_at(key, True, wait)
         gathering = Gathering(own, here or Address(socket.gethostname(), COORDINATOR_PORT), wait)
         typer.echo(f"Coordinator: listening at {gathering.address}, for {own.workers} workers.", err=True)
         options = Options(out=out, engine="zmq", workers=own.workers, set=changes, progress=not quiet)
@@ -118,11 +134,10 @@ def worker(
         if not {"OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"} & os.environ.keys():
             # One BLAS thread, as in every run, unless the user chooses otherwise.
             os.environ.setdefault("OMP_NUM_THREADS", "1")
-        from netsim.cluster.keys import read_key
         from netsim.cluster.worker import RemoteWorker
 
         there = parse_address(coordinator, "the coordinator's address", COORDINATOR_PORT)
         here = Address(there.host if there.is_loopback else socket.gethostname(), 0)
         here = parse_address(address, "--address", 0) if address else here
-        process = RemoteWorker(read_key(Path(expanduser(key)), coordinator=False), there, here, wait)
+        process = RemoteWorker(_key_at(key, False, wait), there, here, wait)
     process.serve()

@@ -2,11 +2,13 @@
 
 import json
 import os
+import struct
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 import zmq
 from zmq.auth.thread import ThreadAuthenticator
+from zmq.utils import z85
 
 from netsim.errors import ScenarioError
 
@@ -14,6 +16,8 @@ FORMAT = 1
 #: The coordinator among the members. Workers count from 0.
 COORDINATOR = -1
 _MOST_BYTES = 2**20
+#: ZeroMQ promises to ask for authentication only on a socket that has a domain.
+_DOMAIN = "netsim"
 
 
 @dataclass
@@ -23,6 +27,14 @@ class Key:
     #: The workers' in order, and last the coordinator's.
     public: list[str]
 
+    def __post_init__(self) -> None:
+        if not (
+            self.member in range(COORDINATOR, self.workers)
+            and all(len(_binary(key)) == 32 for key in [self.secret, *self.public])
+            and zmq.curve_public(self.secret.encode()).decode() == self.public[self.member]
+        ):
+            raise ValueError("the key is damaged")
+
     @property
     def workers(self) -> int:
         return len(self.public) - 1
@@ -31,8 +43,9 @@ class Key:
         """Let only this run's members connect. Each frame's User-Id is then its sender's public key."""
         authenticator = ThreadAuthenticator(socket.context)
         authenticator.start()
-        authenticator.configure_curve_callback(credentials_provider=self)
-        socket.curve_secretkey, socket.curve_server = self.secret.encode(), True
+        authenticator.configure_curve_callback(_DOMAIN, self)
+        socket.zap_domain = _DOMAIN.encode()
+        socket.curve_secretkey, socket.curve_server = _binary(self.secret), True
         return authenticator
 
     def callback(self, domain: str, public: bytes) -> bool:
@@ -41,9 +54,17 @@ class Key:
 
     def present(self, socket: "zmq.Socket[bytes]", member: int) -> None:
         """Make a socket prove this key, and talk only to that member."""
-        socket.curve_secretkey = self.secret.encode()
-        socket.curve_publickey = self.public[self.member].encode()
-        socket.curve_serverkey = self.public[member].encode()
+        socket.curve_secretkey = _binary(self.secret)
+        socket.curve_publickey = _binary(self.public[self.member])
+        socket.curve_serverkey = _binary(self.public[member])
+
+
+def _binary(key: str) -> bytes:
+    """ZeroMQ deprecates the 40 characters as an option's value."""
+    try:
+        return bytes(z85.decode(key.encode()))
+    except (KeyError, struct.error):
+        raise ValueError("the key is damaged") from None
 
 
 def name_of(member: int) -> str:
@@ -78,11 +99,6 @@ def read_key(path: Path, coordinator: bool) -> Key:
         if (version := contents.pop("format")) != FORMAT:
             raise ScenarioError(f"{path} is in format {version}. Use the netsim that made it.")
         key = Key(**contents)
-        whole = key.member in range(COORDINATOR, key.workers) and {*map(len, [key.secret, *key.public])} == {
-            40
-        }
-        if not whole or zmq.curve_public(key.secret.encode()).decode() != key.public[key.member]:
-            raise ValueError
     except ScenarioError:
         raise
     except OSError as error:

@@ -1,4 +1,3 @@
-import json
 import shutil
 import string
 import sys
@@ -22,9 +21,9 @@ class Descent(netsim.Method):
 """
 
 
-def services_of(folder):
+def services_of(folder, file="compose.yaml"):
     """As Compose reads them. A $ that was not escaped raises."""
-    text = (folder / "compose.yaml").read_text()
+    text = (folder / file).read_text()
     return yaml.safe_load(string.Template(text).substitute())["services"]
 
 
@@ -61,23 +60,22 @@ def test_the_project_repeats_the_run_without_the_users_files(tmp_path, monkeypat
     assert not list(moved.rglob("private.py"))
 
 
-def test_workers_get_only_their_key_and_no_secret_leaves_the_keys_folder(tmp_path):
+def test_workers_get_only_their_own_key_and_the_project_holds_none(tmp_path):
     folder = tmp_path / "it's $HOME: {a, b} #1"
     write_project("quickstart", folder, "3", None, {})
     services = services_of(folder)
     coordinator = services.pop("coordinator")
     assert coordinator["command"][1] == str(folder / "inputs" / "quickstart.toml")
     assert list(services) == ["worker-0", "worker-1", "worker-2"]
+    stack = services_of(folder, "stack.yaml")
     for name, service in services.items():
-        assert service["secrets"] == [{"source": name, "target": "key"}]
-        assert not {"volumes", "ports"} & service.keys()
-        assert not service["user"].startswith("0:")
-    secrets = [json.loads(key.read_text())["secret"].encode() for key in folder.glob("keys/*.key")]
-    others = b"".join(
-        path.read_bytes() for path in folder.rglob("*") if path.is_file() and path.suffix != ".key"
-    )
-    assert len(secrets) == 4
-    assert not any(secret in others for secret in secrets)
+        assert service["volumes"] == [f"{name}:/keys/{name}", "coordinator:/keys/coordinator:ro"]
+        assert f"{name}:/keys/{name}:ro" in coordinator["volumes"]
+        assert [secret["source"] for secret in stack[name]["secrets"]] == [name]
+        assert "ports" not in service
+        assert not {"volumes", "ports"} & stack[name].keys()
+        assert service["user"].partition(":")[0] not in ("0", coordinator["user"].partition(":")[0])
+    assert not list(folder.rglob("*.key"))
     project = tomllib.loads((folder / "image" / "pyproject.toml").read_text())["project"]
     assert any(name.startswith("pyzmq") for name in project["dependencies"])
 

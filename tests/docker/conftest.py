@@ -87,6 +87,9 @@ class Project:
         done = call("docker", "logs", self.containers()[service])
         return done.stdout + done.stderr
 
+    def run_inside(self, service, *command, **options):
+        return call("docker", "exec", self.containers()[service], *command, **options)
+
     def run_beside(self, *arguments):
         """Another container on the project's own network."""
         self._extras.append(self.engine.docker("run", "--detach", "--network", self.network, *arguments))

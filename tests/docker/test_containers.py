@@ -36,6 +36,11 @@ MUDAG = {
 LONG = {"method": {"name": "nids"}, "problem": {"l2": 1e-4}, "network": {"latency": "10ms"}}
 #: What docs/docker.md allows past `sync.peer_timeout`.
 EXIT_SECONDS = 10
+SWAP = """
+from pathlib import Path
+from netsim.cluster.key_swap import swap_keys
+swap_keys(Path("/keys/worker-1"), False, 60)
+"""
 KEYLESS_CLIENT = """
 import sys, time, zmq
 context = zmq.Context()
@@ -64,18 +69,30 @@ def test_eight_containers_match_discrete(engine, project, image):
             details = engine.inspect(container)
             assert not any(details["NetworkSettings"]["Ports"].values())
             if service != "coordinator":
-                assert [Path(mount["Source"]).name for mount in details["Mounts"]] == [f"{service}.key"]
+                mounts = {mount["Destination"]: mount["RW"] for mount in details["Mounts"]}
+                assert mounts == {f"/keys/{service}": True, "/keys/coordinator": False}
                 assert details["Config"]["User"] == "65534:65534"
-        secrets = [
-            json.loads(key.read_text())["secret"].encode() for key in project.folder.glob("keys/*.key")
-        ]
-        kept = b"".join(file.read_bytes() for file in project.runs.rglob("*") if file.is_file())
-        assert not any(secret in kept for secret in secrets)
         find = "/opt", "/src", "-name", "*.key"
         assert engine.docker("run", "--rm", "--network", "none", "--entrypoint", "find", built, *find) == ""
     finally:
-        project.compose("down", "--timeout", 0)
+        project.compose("down", "--volumes", "--timeout", 0)
         engine.docker("rmi", built)
+
+
+def test_each_up_has_new_keys_and_a_container_reads_only_its_own_secret(engine, project, image):
+    project.write([MUDAG, LONG, {"stop": {"iterations": 10**6}}], "--workers", 2, "--image", image)
+    secrets = []
+    for _ in range(2):
+        project.start()
+        for service in (containers := project.containers()):
+            secrets.append(project.run_inside(service, "cat", f"/keys/{service}/secret").stdout)
+            everything = project.run_inside(service, "sh", "-c", "cat /keys/*/secret", check=False)
+            assert everything.stdout == secrets[-1]
+        engine.docker("kill", "--signal", "TERM", containers["coordinator"])
+        assert set(project.exit_codes().values()) == {130}
+    assert len(set(secrets)) == 6
+    kept = b"".join(file.read_bytes() for file in project.folder.rglob("*") if file.is_file())
+    assert not any(secret.encode() in kept for secret in secrets)
 
 
 def test_an_ordinary_users_project_exits_with_the_runs_code_and_is_theirs(engine, project, image):
@@ -176,9 +193,13 @@ def test_clients_without_the_key_neither_join_nor_affect_the_run(engine, project
     project.write([MUDAG, LONG], "--workers", 2, "--image", image)
     # Worker 1's place is open. One stranger has another run's key, and one also knows this run's public keys.
     project.compose("up", "--detach", "coordinator", "worker-0")
+    swap = "--volume", f"{project.name}_worker-1:/keys/worker-1", "--entrypoint", "python", image, "-c", SWAP
+    swapper = project.run_beside("--volume", f"{project.name}_coordinator:/keys/coordinator:ro", *swap)
+    assert engine.docker("wait", swapper) == "0"
+    members = project.run_inside("worker-0", "cat", "/keys/coordinator/members").stdout.split()
     write_keys(wrong := tmp_path / "wrong", 2)
     informed = json.loads((wrong / "worker-1.key").read_text())
-    informed["public"][::2] = json.loads((project.folder / "keys/worker-0.key").read_text())["public"][::2]
+    informed["public"][::2] = members[::2]
     (wrong / "informed.key").write_text(json.dumps(informed))
     wait_for(lambda: all("listening" in project.log(service) for service in project.containers()))
 
@@ -248,8 +269,10 @@ def test_the_same_project_deploys_as_a_stack(engine, project, image, swarm):
         return [line.split()[0] for line in listed.splitlines()]
 
     try:
-        deploy = "stack", "deploy", "--resolve-image", "never", "--compose-file", "compose.yaml"
+        write_keys(project.folder / "keys", 3)
+        deploy = "stack", "deploy", "--resolve-image", "never", "--compose-file", "stack.yaml"
         engine.docker(*deploy, project.name, cwd=project.folder)
+        shutil.rmtree(project.folder / "keys")
         wait_for(lambda: sum(state in ("Complete", "Failed", "Rejected") for state in states()) == 4)
         assert states() == ["Complete"] * 4
         assert_matches_discrete(project.scenario, project.runs)
