@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import islice
+from itertools import count, islice, repeat
 from typing import NamedTuple
 
 import netsim
@@ -16,6 +16,10 @@ PACE = 0.5
 MARGIN = 0.93
 #: Loss makes the mixer random. The range shrinks by 1 + this times the share of messages missing.
 LOSS_CAUTION = 5.0
+#: Bursts make it more so. A missing message counts as many times as a burst is long, up to this.
+BURST_CAUTION = 3.0
+#: How fast a disagreement travels when bursts hold it up, in units of gap/(cut^2 burst); by experiment.
+BURST_PACE = 3.0
 
 
 class Choice(NamedTuple):
@@ -25,22 +29,33 @@ class Choice(NamedTuple):
     left: Span
 
 
+def _left_by_bursts(constants: netsim.Constants, broken: float) -> Iterator[float]:
+    """The disagreement that bursts of loss leave after K = 1, 2, ... rounds, whatever the mixer."""
+    if constants.burst <= 1 or not broken:
+        return repeat(0.0)
+    # One broken link cuts a chain, and a denser graph needs several at once.
+    cut = broken ** max(1.0, constants.mean_degree / 2)
+    # The graph may be cut somewhere, and stay so for the whole call.
+    somewhere, stays = min(1.0, max(broken, constants.agents * cut)), max(broken, 1 - 1 / constants.burst)
+    # A disagreement crosses a piece of about 1/cut agents, and then waits for a burst to end.
+    pieces = BURST_PACE * (1 - constants.lambda2) / max(cut**2 * (constants.burst - 1), 1e-9)
+    return (max(math.sqrt(somewhere * stays**k), math.exp(-pieces * (k + 1))) for k in count())
+
+
 def _spans(constants: netsim.Constants, name: MixerName) -> Iterator[Span]:
     """Where K = 1, 2, ... rounds leave the spectrum, in the mean over lost messages."""
     # A link counts in a round only if it is there and both its messages arrive.
     heard = 1 - constants.missing
     broken = 1 - heard * min(1.0, heard / (1 - constants.absent))
-    stays_broken = max(broken, 1 - 1 / constants.burst)
     # A flow that comes n rounds late overshoots, and the swing decays as exp(-0.318 t/n) at worst.
     ringing = math.exp(-0.318 / constants.staleness) if constants.staleness else 0.0
     mixer = mixer_for(constants, name, 1)
     # Loss draws every eigenvalue towards 1, but a call may as well lose nothing.
     spectrum = sample_interval(constants.lambda_min, constants.lambda2 + broken * (1 - constants.lambda2))
-    for rounds, p in enumerate(mixer.responses(spectrum), 1):
+    for rounds, p, in_bursts in zip(count(1), mixer.responses(spectrum), _left_by_bursts(constants, broken)):
         # However well the graph mixes, links that keep failing leave this much, in root mean square.
         noise = max(math.sqrt(broken**rounds), ringing**rounds)
-        in_a_burst = math.sqrt(broken * stays_broken ** (rounds - 1))
-        yield Span(min(float(p.min()), -noise), max(float(p.max()), noise, in_a_burst))
+        yield Span(min(float(p.min()), -noise), max(float(p.max()), noise, in_bursts))
 
 
 def _shifted(rounds: int, left: Span, target: Span, shift: float | None) -> Choice:
@@ -74,7 +89,7 @@ def rounds_to_shrink(constants: netsim.Constants, name: MixerName, factor: float
 
 def safe_range(model: Model, constants: netsim.Constants) -> Span:
     """What `auto` aims for."""
-    share = MARGIN / (1 + LOSS_CAUTION * constants.missing)
+    share = MARGIN / (1 + LOSS_CAUTION * constants.missing * min(constants.burst, BURST_CAUTION))
     return Span(*(share * end for end in model.tolerated(PACE)))
 
 

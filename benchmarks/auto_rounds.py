@@ -1,9 +1,10 @@
 """Does `mix_rounds = "auto"` hold on problems that nobody looked at?
 
-    python benchmarks/auto_rounds.py [--first 100000] [--problems 200] [--method prox-mudag]
+    python benchmarks/auto_rounds.py [--first 100000] [--problems 200] [--method prox-mudag] [--burst 10]
 
 Each seed gives a graph, a problem, a mixer and a loss rate. The method must bring the error down by 1e-8
 within twice the iterations of central AGD at the same step. Seeds below 100,000 were used to set the margins.
+With --burst every problem has loss, in bursts of that mean length, on a thin graph of unlike agents.
 """
 
 import argparse
@@ -16,6 +17,7 @@ import numpy as np
 
 import netsim
 from netsim.api import prepare
+from tables import print_table
 
 
 def random_scenario(seed: int, method: str) -> dict[str, Any]:
@@ -52,6 +54,16 @@ def random_scenario(seed: int, method: str) -> dict[str, Any]:
     }
 
 
+def in_bursts(scenario: dict[str, Any], burst: float) -> dict[str, Any]:
+    seed = scenario["seed"]
+    return scenario | {
+        "topology": scenario["topology"] | {"kind": ("path", "ring", "path", "star")[seed % 4]},
+        "problem": scenario["problem"] | {"split": "by-label"},
+        "network": scenario["network"] | {"loss": scenario["network"]["loss"] or 0.2, "burst": burst},
+        "sync": {"deadline": "2ms"},
+    }
+
+
 def trial(scenario: dict[str, Any]) -> dict[str, Any]:
     """How the method did, beside central AGD."""
     plan = prepare(scenario, {})
@@ -73,18 +85,22 @@ def main() -> int:
     parser.add_argument("--first", type=int, default=100_000)
     parser.add_argument("--problems", type=int, default=200)
     parser.add_argument("--method", default="mudag")
+    parser.add_argument("--burst", type=float)
     options = parser.parse_args()
 
     trials = []
     for seed in range(options.first, options.first + options.problems):
-        trials.append(result := trial(random_scenario(seed, options.method)))
+        scenario = random_scenario(seed, options.method)
+        trials.append(result := trial(in_bursts(scenario, options.burst) if options.burst else scenario))
         if result["status"] != "converged":
-            print(f"seed {seed}: {result}", flush=True)
+            print(f"seed {seed}: {result}", file=sys.stderr)
     statuses = Counter(result["status"] for result in trials)
-    print(f"{len(trials)} problems: {statuses['converged']} converged, {statuses['diverged']} diverged")
-    for key, title in {"K": "K", "ratio": "Iterations over central AGD's"}.items():
+    row = [options.method, f"{options.burst or 1:g}", statuses["converged"], statuses["diverged"]]
+    for key in ("K", "ratio"):
         values = [result[key] for result in trials]
-        print(f"{title}: median {statistics.median(values):.3g}, greatest {max(values):.3g}")
+        row.append(f"{statistics.median(values):.3g}, {max(values):.4g}")
+    spreads = [f"{title}, median and greatest" for title in ("K", "iterations over central AGD's")]
+    print_table(["method", "burst", "converged", "diverged", *spreads], [list(map(str, row))])
     return int(set(statuses) != {"converged"})
 
 

@@ -1,6 +1,6 @@
 import math
-import runpy
 from dataclasses import replace
+from importlib import import_module
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +11,9 @@ from netsim.api import prepare
 from netsim_agents.methods.mudag import Mudag, ProxMudag
 from netsim_agents.stability import Model, Span
 
-BENCHMARK = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks/auto_rounds.py"))
+with pytest.MonkeyPatch.context() as patch:
+    patch.syspath_prepend(Path(__file__).parents[2] / "benchmarks")
+    BENCHMARK = import_module("auto_rounds")
 CONSTANTS = netsim.Constants(
     agents=100,
     dimension=3,
@@ -62,8 +64,9 @@ def test_unknown_constants_need_a_step_and_mu_but_no_k():
     assert rounds_for(unknown, step=1.0, mu=1e-3) > rounds_for(CONSTANTS)
 
 
-def test_a_network_that_hardly_mixes_is_refused():
-    with pytest.raises(netsim.ScenarioError, match="over 100,000 rounds"):
+def test_a_network_that_hardly_mixes_is_refused(monkeypatch):
+    monkeypatch.setattr("netsim_agents.mix_rounds.MOST_ROUNDS", 2000)
+    with pytest.raises(netsim.ScenarioError, match="over 2,000 rounds"):
         rounds_for(replace(CONSTANTS, lambda2=1 - 1e-7), mixer="gossip")
 
 
@@ -87,7 +90,20 @@ def test_the_warning_comes_for_exactly_the_k_that_diverge_on_the_hardest_problem
 
 @pytest.mark.parametrize("method", ["mudag", "prox-mudag"])
 def test_auto_keeps_pace_with_central_agd_on_random_problems(method):
-    trials = [
-        BENCHMARK["trial"](BENCHMARK["random_scenario"](seed, method)) for seed in range(200_000, 200_010)
-    ]
+    trials = [BENCHMARK.trial(BENCHMARK.random_scenario(seed, method)) for seed in range(200_000, 200_010)]
     assert [trial["status"] for trial in trials] == ["converged"] * 10
+
+
+def test_auto_waits_out_the_bursts_that_cut_a_path_into_pieces():
+    # The mean loss asks for 32 rounds here, and with those the error grows without end.
+    keys = {"topology.kind": "path", "problem.objective": "least-squares", "method.mixer": "chebyshev"}
+    keys |= {"network.loss": 0.2, "stop": {"suboptimality": 1e-6, "iterations": 50}}
+    scenario = BENCHMARK.in_bursts(BENCHMARK.random_scenario(93, "mudag"), 10)
+    assert netsim.run(scenario, set=keys, out=False).summary["status"] == "converged"
+
+
+def test_a_call_of_the_mixer_outlasts_a_burst_on_a_star_and_bursts_without_loss_cost_nothing():
+    star = replace(CONSTANTS, agents=9, lambda2=8 / 9, mean_degree=16 / 9, L_local=4.4, burst=30.0)
+    (method := ProxMudag(mixer="chebyshev")).configure(replace(star, missing=0.05))
+    assert method.mix_rounds >= 15
+    assert rounds_for(star) == rounds_for(replace(star, burst=1.0))
