@@ -33,10 +33,13 @@ class TopK(Compressor):
         return np.abs(x)
 
     def __call__(self, agent: netsim.Agent, x: netsim.Array) -> netsim.Array:
-        kept = np.arange(len(x))[:, None], np.argpartition(self.scores(agent, x), -self.k)[:, -self.k :]
-        sparse = np.zeros_like(x)
-        sparse[kept] = x[kept]
-        return sparse
+        scores = self.scores(agent, x)
+        least = np.partition(scores, -self.k)[:, -self.k, None]
+        kept = scores >= least
+        if np.count_nonzero(kept) > self.k * len(x):  # of entries that tie, the first are kept
+            tied = scores == least
+            kept &= ~tied | (tied.cumsum(axis=1) <= self.k - (scores > least).sum(axis=1, keepdims=True))
+        return np.asarray(x * kept)
 
     def size(self, dimension: int, itemsize: int) -> int:
         places = min(self.k * (dimension - 1).bit_length(), dimension)
@@ -67,7 +70,8 @@ class Quantize(Compressor):
     def __call__(self, agent: netsim.Agent, x: netsim.Array) -> netsim.Array:
         # A unit below the least normal number would be rounded enough to overflow the integers.
         unit = np.maximum(np.abs(x).max(axis=1, keepdims=True) / self.levels, np.finfo(x.dtype).tiny)
-        return np.asarray(np.rint(x / unit) * unit)
+        units = x / unit
+        return np.asarray(np.multiply(np.rint(units, units), unit, units))
 
     def size(self, dimension: int, itemsize: int) -> int:
         return itemsize + math.ceil(dimension * self.bits / 8)

@@ -54,12 +54,22 @@ class Mixer:
 
     async def mix(self, agent: netsim.Agent, start: netsim.Array, channel: str = "x") -> netsim.Array:
         """p(W) times `start`."""
-        x, sent = start, None
-        for carry, gain in self._schedule:
-            scaled = x if gain == 1 else gain * x
-            sent = scaled if sent is None or not carry else carry * sent + scaled
-            x = x + await agent.flow(**{channel: sent})
-        return x + self.shift * (start - x) if self.shift else x
+        x = start
+        if self.name == "gossip":
+            for _ in range(self.rounds):
+                x = await agent.mix(**{channel: x})
+        else:
+            sent = None
+            for carry, gain in self._schedule:
+                if sent is None:
+                    sent = gain * x
+                else:  # carry P + gain X, with no temporary
+                    sent *= carry / gain
+                    sent += x
+                    sent *= gain
+                flow = await agent.flow(**{channel: sent})
+                x = np.add(x, flow, out=flow)
+        return self.shift * (start - x) + x if self.shift else x
 
     def responses(self, eigenvalues: netsim.Array) -> Iterator[netsim.Array]:
         """p at these eigenvalues, before the shift, for K = 1, 2, ..."""

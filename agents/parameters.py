@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import ClassVar, Literal
 
 import netsim
 
@@ -11,6 +11,28 @@ def require_positive(key: str, value: float) -> None:
     """Refuse a parameter that is zero, negative or not finite."""
     if not 0 < value < math.inf:
         raise netsim.ScenarioError(f"method.{key}: {value} is not a positive number. Give one above 0.")
+
+
+def require_share(key: str, value: float, but: Literal[0, 1]) -> None:
+    """Refuse a parameter outside [0, 1], or at the end that makes no sense."""
+    if not 0 <= value <= 1 or value == but:
+        span = "at least 0 and below 1" if but else "above 0 and at most 1"
+        raise netsim.ScenarioError(f"method.{key}: {value} is out of range. Give a number {span}.")
+
+
+def require_averaging(name: str, constants: netsim.Constants, instead: str) -> None:
+    """Refuse any problem but averaging."""
+    if not math.isclose(constants.L_local, constants.mu_local, rel_tol=1e-6):
+        raise netsim.ScenarioError(
+            f'method.name: "{name}" only averages. Set problem.objective = "average", with the same l2 '
+            f'for every agent, or choose a method that optimizes, such as "{instead}".'
+        )
+
+
+def own_value(agent: netsim.Agent) -> netsim.Array:
+    """In an averaging problem, the agent's value: the minimizer of its f_i."""
+    x0 = agent.x0
+    return x0 - agent.gradient(x0) / agent.L_local
 
 
 def derive(key: str, value: float, rule: str) -> str:

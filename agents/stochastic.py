@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from itertools import product
 from typing import ClassVar, Literal
 
 import netsim
@@ -18,15 +17,6 @@ SCHEDULES: dict[str, Callable[[float], float]] = {
     "cosine": lambda s: (1 + math.cos(math.pi * min(s, 1.0))) / 2,
 }
 MOST_ROWS = 1_000_000
-#: The columns that `in_blocks` takes at a time.
-_BLOCK = 2**16
-
-
-def require_share(key: str, value: float, but: Literal[0, 1]) -> None:
-    """Refuse a parameter outside [0, 1], or at the end that makes no sense."""
-    if not 0 <= value <= 1 or value == but:
-        span = "at least 0 and below 1" if but else "above 0 and at most 1"
-        raise netsim.ScenarioError(f"method.{key}: {value} is out of range. Give a number {span}.")
 
 
 def require_rows(key: str, value: int) -> None:
@@ -35,22 +25,18 @@ def require_rows(key: str, value: int) -> None:
         raise netsim.ScenarioError(f"method.{key}: {value} is out of range. Give 1 to {MOST_ROWS:,} rows.")
 
 
-def in_blocks(update: Callable[..., None], *arrays: netsim.Array) -> None:
-    """Apply an elementwise update in place. Long rows go a block at a time, which stays in the cache."""
-    rows, columns = arrays[0].shape
-    if columns <= _BLOCK:
-        update(*arrays)
-        return
-    for row, start in product(range(rows), range(0, columns, _BLOCK)):
-        update(*[array[row, start : start + _BLOCK] for array in arrays])
+def storm(
+    tracker: netsim.Array, estimate: netsim.Array, g: netsim.Array, previous_g: netsim.Array, beta: float
+) -> None:
+    """In place, U+ = g + (1 - beta) (U - previous_g), and the tracker gains U+ - U.
 
-
-def storm(estimate: netsim.Array, g: netsim.Array, previous_g: netsim.Array, beta: float) -> netsim.Array:
-    """g + (1 - beta) (estimate - previous_g), for gradients of one minibatch at two points."""
-    result = estimate - previous_g
-    result *= 1 - beta
-    result += g
-    return result
+    The gradients are those of one minibatch at two points.
+    """
+    tracker -= estimate
+    estimate -= previous_g
+    estimate *= 1 - beta
+    estimate += g
+    tracker += estimate
 
 
 @dataclass

@@ -50,7 +50,9 @@ class Agent(ABC):
         self.draws = 0
         self._x0 = x0
         self._seed = seed
+        #: By size: the first draw's number, and the draws made ahead.
         self._batches: dict[int, tuple[int, Any, Any]] = {}
+        self._uniforms: dict[int, tuple[int, Any]] = {}
         self._shard_rows = np.diff(objective.shards.offsets)[:, None]
 
     @property
@@ -80,10 +82,8 @@ class Agent(ABC):
         self.draws += 1
         first, keys, rows = self._batches.get(size, (0, (), ()))
         if not 0 <= self.draws - first < len(keys):
-            # A draw depends only on its number, so the coming ones can be made together.
-            first, ahead = self.draws, max(1, min(64, 2**14 // (size * len(self.ids))))
-            keys = address(self._seed, Stream.MINIBATCH, self.ids, first + np.arange(ahead)[:, None])
-            rows = (uniform(keys[:, :, None], np.arange(size)) * self._shard_rows).astype(np.intp)
+            keys, uniforms = self._draw_ahead(Stream.MINIBATCH, size)
+            first, rows = self.draws, (uniforms * self._shard_rows).astype(np.intp)
             self._batches[size] = first, keys, rows
             self.objective.expect(rows)
         return Batch(rows[self.draws - first], keys[self.draws - first])
@@ -91,7 +91,16 @@ class Agent(ABC):
     def random(self, size: int) -> Array:
         """Uniform draws in (0, 1), of shape (agents held, size). The same on every engine."""
         self.draws += 1
-        return uniform(address(self._seed, Stream.METHOD, self.ids, self.draws)[:, None], np.arange(size))
+        first, uniforms = self._uniforms.get(size, (0, ()))
+        if not 0 <= self.draws - first < len(uniforms):
+            first, uniforms = self._uniforms[size] = self.draws, self._draw_ahead(Stream.METHOD, size)[1]
+        return np.asarray(uniforms[self.draws - first])
+
+    def _draw_ahead(self, stream: Stream, size: int) -> tuple[Array, Array]:
+        """The keys and the uniforms of this draw and the coming ones: each depends only on its number."""
+        ahead = max(1, min(64, 2**14 // max(1, size * len(self.ids))))
+        keys = address(self._seed, stream, self.ids, self.draws + np.arange(ahead)[:, None])
+        return keys, uniform(keys[:, :, None], np.arange(size))
 
     def mix(self, size: int | None = None, /, **channels: Array) -> Awaitable[Any]:
         """One round: W times each array. One array gives an array, several a list in the same order.

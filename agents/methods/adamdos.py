@@ -12,9 +12,10 @@ from typing import ClassVar, Literal, cast
 import numpy as np
 
 import netsim
+from netsim_agents.blocks import in_blocks
 from netsim_agents.objectives.linear import LinearModel
-from netsim_agents.parameters import derive, require_positive
-from netsim_agents.stochastic import Adaptive, in_blocks, require_rows, require_share, storm
+from netsim_agents.parameters import derive, require_positive, require_share
+from netsim_agents.stochastic import Adaptive, require_rows, storm
 
 
 @dataclass
@@ -84,21 +85,9 @@ class AdaptiveTracking(Adaptive):
         out += cast(float, self.rho)
         np.divide(s, out, out)
 
-    def renew(
-        self,
-        s: netsim.Array,
-        u: netsim.Array,
-        g: netsim.Array,
-        previous_g: netsim.Array,
-        correction: netsim.Array | None = None,
-    ) -> None:
-        """Turn U into U+, and S into S + U+ - U."""
-        new_u = storm(u, g, previous_g, self.beta)
-        if correction is not None:
-            new_u += self.beta * correction
-        s += new_u
-        s -= u
-        u[...] = new_u
+    def renew(self, s: netsim.Array, u: netsim.Array, g: netsim.Array, previous_g: netsim.Array) -> None:
+        """Turn U into g + (1 - beta) (U - previous_g), and S into S + U+ - U."""
+        storm(s, u, g, previous_g, self.beta)
 
     async def move(self, agent: netsim.Agent, direction: netsim.Array) -> None:
         """X+ = X + eta (W X - a direction - X). It uses `direction` up."""
@@ -180,8 +169,9 @@ class AdaMDOF(AdaptiveTracking):
 
     def memory(self, constants: netsim.Constants) -> int:
         entries = math.ceil(constants.rows / (self.group or 1))
+        draws = self.batch // (self.group or self.batch)
         table = entries * (constants.dimension if self.group else constants.row_slopes)
-        return super().memory(constants) + 4 * constants.dimension + table
+        return super().memory(constants) + (1 + 3 * draws) * constants.dimension + table
 
     async def start(self, agent: netsim.Agent) -> None:
         await super().start(agent)
@@ -197,7 +187,7 @@ class AdaMDOF(AdaptiveTracking):
         g, previous_g, correction = (
             self._draw_groups(agent, self.group) if self.group else self._draw_rows(agent)
         )
-        in_blocks(self.renew, self.s, self.u, g, previous_g, correction)
+        in_blocks(self.renew, self.s, self.u, self.beta * correction + g, previous_g)
         self.s = await agent.mix(s=self.s)
         await self.move(agent, self.precondition(g, previous_g))
 
@@ -207,12 +197,12 @@ class AdaMDOF(AdaptiveTracking):
         rows, entries = batch.rows, self.first + batch.rows
         old, new = self.z[entries], model.sample_slopes(self.x, rows)
         correction = self.mean_z - model.combine(old, rows)
+        # A row that was drawn twice changes the mean once: for the draw whose number stays in the table.
+        marks, draws = self.z.reshape(len(self.z), -1)[:, 0], np.arange(self.batch)
+        marks[entries] = draws
+        shares = ((marks[entries] == draws) * (self.batch / self.rows)).astype(new.dtype)
         self.z[entries] = new
-        # A row that was drawn twice changes the mean once.
-        once = np.zeros(rows.shape, bool)
-        once.flat[np.unique(entries, return_index=True)[1]] = True
-        new[~once] = old[~once]
-        self.mean_z += model.combine(new - old, rows) * (self.batch / self.rows).astype(new.dtype)
+        self.mean_z += model.combine(((new - old).T * shares.T).T, rows)
         return agent.gradient(self.x, batch), agent.gradient(self.previous, batch), correction
 
     def _draw_groups(self, agent: netsim.Agent, group: int) -> tuple[netsim.Array, ...]:
@@ -220,16 +210,23 @@ class AdaMDOF(AdaptiveTracking):
         draws = self.batch // group
         drawn = agent.sample(draws)
         entries = self.first + drawn.rows // group
-        correction = self.mean_z - self.z[entries].mean(axis=1)
-        g, previous_g = np.zeros_like(self.x), np.zeros_like(self.x)
-        for k in range(draws):
+        correction = self.mean_z - _mean([self.z[entry] for entry in entries.T])
+        now, before = [], []
+        for k, entry in enumerate(entries.T):
             row = drawn.rows[:, k, None]
             begin = row - row % group
             size = np.minimum(group, self.rows - begin)
             batch = netsim.Batch(begin + (row - begin + np.arange(group)) % size, drawn.keys + k)
-            new = agent.gradient(self.x, batch)
-            g += new
-            previous_g += agent.gradient(self.previous, batch)
-            self.mean_z += (new - self.z[entries[:, k]]) * (size / self.rows).astype(new.dtype)
-            self.z[entries[:, k]] = new
-        return g / draws, previous_g / draws, correction
+            now.append(g := agent.gradient(self.x, batch))
+            before.append(agent.gradient(self.previous, batch))
+            change = self.z[entry]
+            self.z[entry] = g
+            change -= g
+            change *= (size / self.rows).astype(g.dtype)
+            self.mean_z -= change
+        return _mean(now), _mean(before), correction
+
+
+def _mean(arrays: list[netsim.Array]) -> netsim.Array:
+    """There is usually one, and a pass over it is dear."""
+    return arrays[0] if len(arrays) == 1 else np.mean(arrays, axis=0)

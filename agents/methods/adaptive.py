@@ -6,8 +6,10 @@ from typing import ClassVar
 import numpy as np
 
 import netsim
-from netsim_agents.parameters import require_positive
-from netsim_agents.stochastic import Adaptive, require_share
+from netsim import Array
+from netsim_agents.blocks import fade, in_blocks
+from netsim_agents.parameters import require_positive, require_share
+from netsim_agents.stochastic import Adaptive
 
 
 @dataclass
@@ -27,12 +29,10 @@ class WithMomentum(Adaptive):
         # Not agent.iteration: an agent may have skipped some, or restarted.
         self.t = 0
 
-    def draw(self, agent: netsim.Agent) -> netsim.Array:
-        """A minibatch gradient, which M takes in."""
-        g = agent.gradient(self.x, agent.sample(self.batch))
+    def draw(self, agent: netsim.Agent) -> Array:
+        """The next minibatch gradient."""
         self.t += 1
-        self.m = self.beta1 * self.m + (1 - self.beta1) * g
-        return g
+        return agent.gradient(self.x, agent.sample(self.batch))
 
 
 @dataclass
@@ -63,15 +63,20 @@ class DADAM(WithMomentum):
 
     async def start(self, agent: netsim.Agent) -> None:
         await super().start(agent)
-        self.v = self.h = np.zeros_like(self.x)
+        self.v, self.h = np.zeros_like(self.x), np.zeros_like(self.x)
 
     async def iterate(self, agent: netsim.Agent) -> None:
         g = self.draw(agent)
-        self.v = self.beta2 * self.v + (1 - self.beta2) * g**2
-        highest = np.maximum(self.h, self.v / (1 - self.beta2**self.t))
-        self.h = self.beta3 * self.h + (1 - self.beta3) * highest
         a = self.step_at(agent.iteration) / (1 - self.beta1**self.t)
-        self.x = await agent.mix(x=self.x) - a * self.m / (np.sqrt(self.h) + self.epsilon)
+
+        def update(x: Array, g: Array, m: Array, v: Array, h: Array) -> None:
+            fade(m, self.beta1, g)
+            fade(v, self.beta2, g * g)
+            fade(h, self.beta3, np.maximum(h, v / (1 - self.beta2**self.t)))
+            x -= a * m / (np.sqrt(h) + self.epsilon)
+
+        self.x = await agent.mix(x=self.x)
+        in_blocks(update, self.x, g, self.m, self.v, self.h)
 
 
 @dataclass
@@ -87,8 +92,8 @@ class SharedScale(WithMomentum):
         require_positive("epsilon", self.epsilon)
         return super().configure(constants)
 
-    def second_moment(self, g: netsim.Array) -> netsim.Array:
-        """The next H."""
+    def second_moment(self, g: Array) -> Array:
+        """The next H, as a new array."""
         raise NotImplementedError
 
     async def start(self, agent: netsim.Agent) -> None:
@@ -96,12 +101,19 @@ class SharedScale(WithMomentum):
         self.h = self.u = np.full_like(self.x, self.epsilon)
 
     async def iterate(self, agent: netsim.Agent) -> None:
-        h = self.second_moment(self.draw(agent))
-        wx, wu = await agent.mix(x=self.x, u=self.u)
-        self.x = wx - self.step_at(agent.iteration) * self.m / np.sqrt(np.maximum(wu, self.epsilon))
-        self.u, self.h = wu + (h - self.h), h
+        g, a = self.draw(agent), self.step_at(agent.iteration)
+        h = self.second_moment(g)
 
-    def conserved(self, agent: netsim.Agent) -> netsim.Array:
+        def update(x: Array, u: Array, g: Array, m: Array, h: Array, previous_h: Array) -> None:
+            fade(m, self.beta1, g)
+            x -= a * m / np.sqrt(np.maximum(u, self.epsilon))
+            u += h - previous_h
+
+        self.x, self.u = await agent.mix(x=self.x, u=self.u)
+        in_blocks(update, self.x, self.u, g, self.m, h, self.h)
+        self.h = h
+
+    def conserved(self, agent: netsim.Agent) -> Array:
         return self.u - self.h
 
 
@@ -128,8 +140,8 @@ class DAMSGrad(SharedScale):
         await super().start(agent)
         self.v = np.zeros_like(self.x)
 
-    def second_moment(self, g: netsim.Array) -> netsim.Array:
-        self.v = self.beta2 * self.v + (1 - self.beta2) * g**2
+    def second_moment(self, g: Array) -> Array:
+        in_blocks(lambda v, g: fade(v, self.beta2, g * g), self.v, g)
         return np.asarray(np.maximum(self.h, self.v))
 
 
@@ -145,5 +157,5 @@ class DAdaGrad(SharedScale):
 
     name: ClassVar[str] = "dadagrad"
 
-    def second_moment(self, g: netsim.Array) -> netsim.Array:
-        return np.asarray(((self.t - 1) * self.h + g**2) / self.t)
+    def second_moment(self, g: Array) -> Array:
+        return np.asarray((g * g + (self.t - 1) * self.h) / self.t)

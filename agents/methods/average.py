@@ -1,12 +1,12 @@
 """Averaging with a mixer."""
 
-import math
 from dataclasses import dataclass
 from typing import ClassVar, Literal
 
 import netsim
 from netsim_agents.mix_rounds import rounds_to_shrink
 from netsim_agents.mixers import MixerName, mixer_for, require_rounds, settle_mixer
+from netsim_agents.parameters import own_value, require_averaging
 
 
 @dataclass
@@ -28,11 +28,7 @@ class Average(netsim.Method):
     """Rounds in an iteration. `auto` is 1 for gossip, and otherwise enough to gain a digit."""
 
     def configure(self, constants: netsim.Constants) -> list[str]:
-        if not math.isclose(constants.L_local, constants.mu_local, rel_tol=1e-6):
-            raise netsim.ScenarioError(
-                'method.name: "average" only averages. Set problem.objective = "average", with the same l2 '
-                'for every agent, or choose a method that optimizes, such as "nids".'
-            )
+        require_averaging(self.name, constants, instead="nids")
         self.mixer, notes = settle_mixer(self.mixer, constants)
         if self.mix_rounds != "auto":
             require_rounds(self.mix_rounds)
@@ -47,8 +43,7 @@ class Average(netsim.Method):
         return 'Set method.mixer = "gossip", which has no momentum.'
 
     async def start(self, agent: netsim.Agent) -> None:
-        x0 = agent.x0
-        self.x = self.value = x0 - agent.gradient(x0) / agent.L_local
+        self.x = self.value = own_value(agent)
 
     async def iterate(self, agent: netsim.Agent) -> None:
         assert self.mixer and isinstance(self.mix_rounds, int)

@@ -9,8 +9,8 @@ import numpy as np
 
 import netsim
 from netsim_agents.compressors import Compressor, Quantize, RandomK, TopK
-from netsim_agents.parameters import derive
-from netsim_agents.stochastic import Stochastic, require_share
+from netsim_agents.parameters import derive, require_share
+from netsim_agents.stochastic import Stochastic
 
 
 @dataclass
@@ -78,18 +78,19 @@ class ChocoSGD(Stochastic):
 
     async def start(self, agent: netsim.Agent) -> None:
         self.x = agent.x0
-        self.known = self.pull = np.zeros_like(self.x)
+        self.known, self.pull = np.zeros_like(self.x), np.zeros_like(self.x)
 
     async def iterate(self, agent: netsim.Agent) -> None:
         assert self.consensus_step
         p = self.x - self.step_at(agent.iteration) * agent.gradient(self.x, agent.sample(self.batch))
-        d = self.q(agent, p - self.known)
-        flow = await agent.flow(self.q.size(d.shape[1], d.itemsize), d=d)
-        self.known, self.pull = self.known + d, self.pull + flow
-        self.x = p + self.consensus_step * self.pull
+        q = self.q
+        d = q(agent, p - self.known)
+        self.known += d
+        self.pull += await agent.flow(q.size(d.shape[1], d.itemsize), d=d)
+        self.x = self.consensus_step * self.pull + p
 
     def conserved(self, agent: netsim.Agent) -> netsim.Array:
-        return self.pull
+        return self.pull.copy()
 
 
 @cache

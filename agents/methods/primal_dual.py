@@ -11,7 +11,7 @@ from typing import ClassVar
 import numpy as np
 
 import netsim
-from netsim_agents.parameters import Stepped
+from netsim_agents.parameters import Stepped, require_share
 
 
 @dataclass
@@ -28,8 +28,7 @@ class PrimalDual(Stepped):
         if self.dual_step is None:
             # A correction that runs faster than its flows arrive makes the agents swing ever wider.
             self.dual_step = min(1.0, 2 * (1 - constants.absent)) / (1 + constants.staleness)
-        if not 0 < self.dual_step <= 1:
-            raise netsim.ScenarioError(f"method.dual_step: {self.dual_step} must be above 0 and at most 1.")
+        require_share("dual_step", self.dual_step, but=0)
         return super().configure(constants)
 
     @property

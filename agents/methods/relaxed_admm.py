@@ -7,6 +7,7 @@ from typing import ClassVar
 import numpy as np
 
 import netsim
+from netsim_agents.blocks import fade
 from netsim_agents.parameters import derive, require_positive
 from netsim_agents.unreliable import NEEDS_EVERYONE, news, nothing_heard
 
@@ -75,8 +76,9 @@ class RelaxedADMM(netsim.Method):
         # The last iteration's result leaves now, once its gradients have taken their time.
         agent.send(q=2 * self.penalty * self.x - self.z)
         for sender, values in news(agent, self.heard).items():
-            self.z[sender] += self.relaxation * (values["q"][0] - self.z[sender])
-        pull, stiffness = self.z.sum(axis=0), self.penalty * len(self.z)
-        step = 1 / (self.smoothness + stiffness)
+            fade(self.z[sender], 1 - self.relaxation, values["q"][0])
+        pull, L = self.z.sum(axis=0, keepdims=True), self.smoothness
+        step = 1 / (L + self.penalty * len(self.z))
         for _ in range(self.inner_steps):
-            self.x = agent.prox(self.x - step * (agent.gradient(self.x) + stiffness * self.x - pull), step)
+            # x - step (G(x) + rho degree x - pull), since 1 - step rho degree = step L.
+            self.x = agent.prox(step * (L * self.x - agent.gradient(self.x) + pull), step)

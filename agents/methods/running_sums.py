@@ -12,7 +12,7 @@ from typing import ClassVar, Literal
 import numpy as np
 
 import netsim
-from netsim_agents.parameters import Stepped
+from netsim_agents.parameters import Stepped, own_value, require_averaging
 from netsim_agents.unreliable import NEEDS_EVERYONE, news, nothing_heard, tracking_share
 
 #: A weight below this share of the total given is mostly the totals' rounding error.
@@ -37,15 +37,17 @@ class RunningSums(netsim.Method):
         self.heard = nothing_heard(agent)
 
     def take(self, sender: int, total: netsim.Array) -> None:
-        self.mass = self.mass + (total - self.taken[sender])
-        self.taken[sender] = total[0]
+        taken = self.taken[sender : sender + 1]
+        self.mass += total - taken
+        taken[:] = total
 
     def give(self, agent: netsim.Agent) -> None:
         """Split the mass evenly between the agent and its out-neighbours."""
-        degree = len(agent.out_neighbors)
-        given = self.given + self.mass / (1 + degree)
+        degree = float(len(agent.out_neighbors))
+        given = self.mass / (1 + degree) + self.given
         # Exactly what the total gained leaves, so that rounding makes no mass.
-        self.mass, self.given = self.mass - degree * (given - self.given), given
+        self.mass -= degree * (given - self.given)
+        self.given = given
 
     def own_mass(self, agent: netsim.Agent) -> netsim.Array:
         """What the agent itself put in. Over all agents: the mass held plus the mass under way."""
@@ -66,19 +68,14 @@ class PushSum(RunningSums):
     conserves: ClassVar[str] = "the mass held and under way"
 
     def configure(self, constants: netsim.Constants) -> list[str]:
-        if not math.isclose(constants.L_local, constants.mu_local, rel_tol=1e-6):
-            raise netsim.ScenarioError(
-                'method.name: "push-sum" only averages. Set problem.objective = "average", with the same l2 '
-                'for every agent, or choose a method that optimizes, such as "asy-sonata".'
-            )
+        require_averaging(self.name, constants, instead="asy-sonata")
         return []
 
     def advice(self, constants: netsim.Constants) -> str:
         return NEEDS_EVERYONE
 
     async def start(self, agent: netsim.Agent) -> None:
-        x0 = agent.x0
-        self.x = x0 - agent.gradient(x0) / agent.L_local
+        self.x = own_value(agent)
         self.value = np.append(self.x, [[1.0]], axis=1)
         self.hold(agent, self.value)
 
@@ -133,11 +130,13 @@ class AsySonata(RunningSums, Stepped):
         agent.send(v=self.v, given=self.given)
         self.v = self.x - (self.a * self.mass).astype(self.x.dtype, copy=False)
         for sender, values in news(agent, self.heard).items():
-            self.theirs[sender] = values["v"][0]
+            self.theirs[sender] = values["v"]
             self.take(sender, values["given"])
-        self.x = (self.v + self.theirs.sum(axis=0)) / (1 + agent.in_degree)
+        self.x = (self.theirs.sum(axis=0, keepdims=True) + self.v) / (1.0 + len(self.theirs))
         g = agent.gradient(self.x)
-        self.mass, self.g = self.mass + g - self.g, g
+        self.mass += g
+        self.mass -= self.g
+        self.g = g
         self.give(agent)
 
     def conserved(self, agent: netsim.Agent) -> netsim.Array:

@@ -1,12 +1,15 @@
 """Decentralized stochastic gradient descent, plain and with a correction for unlike data."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import ClassVar
 
 import numpy as np
 
 import netsim
-from netsim_agents.stochastic import Stochastic, require_rows, require_share, storm
+from netsim_agents.blocks import in_blocks
+from netsim_agents.parameters import require_share
+from netsim_agents.stochastic import Stochastic, require_rows, storm
 
 
 @dataclass
@@ -114,14 +117,15 @@ class GTHSGD(Stochastic):
 
     async def start(self, agent: netsim.Agent) -> None:
         self.x = agent.x0
-        self.v = agent.gradient(self.x, agent.sample(self.first_batch or 10 * self.batch))
+        self.v = agent.gradient(self.x, agent.sample(self.first_batch or 10 * self.batch)).copy()
         self.y: netsim.Array = await agent.mix(y=self.v)
 
     async def iterate(self, agent: netsim.Agent) -> None:
         x = await agent.mix(x=self.x - self.step_at(agent.iteration) * self.y)
         batch = agent.sample(self.batch)
-        v = storm(self.v, agent.gradient(x, batch), agent.gradient(self.x, batch), self.beta)
-        self.x, self.v, self.y = x, v, await agent.mix(y=self.y + (v - self.v))
+        g, previous_g = agent.gradient(x, batch), agent.gradient(self.x, batch)
+        in_blocks(partial(storm, beta=self.beta), self.y, self.v, g, previous_g)
+        self.x, self.y = x, await agent.mix(y=self.y)
 
     def conserved(self, agent: netsim.Agent) -> netsim.Array:
         return self.y - self.v

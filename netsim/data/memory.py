@@ -42,11 +42,7 @@ def _matrix(name: str, features: Any, columns: list[str] | None) -> Any:
     if hasattr(features, "tocsr"):
         from scipy.sparse import csr_array
 
-        matrix = csr_array(features)
-        if not matrix.has_canonical_format:  # Scaling takes each entry for a whole cell.
-            matrix = matrix.copy()
-            matrix.sum_duplicates()
-        return matrix
+        return csr_array(features)
     try:
         array = np.asarray(features)
         if array.dtype.kind not in "biuf":

@@ -157,7 +157,7 @@ def test_adamdos_and_adamdof_follow_the_paper(name, table, algorithm, parameters
 
 
 def test_rows_longer_than_a_block_follow_the_paper_too(monkeypatch):
-    monkeypatch.setattr("netsim_agents.stochastic._BLOCK", COLUMNS - 1)
+    monkeypatch.setattr("netsim_agents.blocks._BLOCK", COLUMNS - 1)
     assert_near(run("adamdos").x, algorithm_1(adam_like()))
 
 
