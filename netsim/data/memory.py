@@ -42,7 +42,11 @@ def _matrix(name: str, features: Any, columns: list[str] | None) -> Any:
     if hasattr(features, "tocsr"):
         from scipy.sparse import csr_array
 
-        return csr_array(features)
+        matrix = csr_array(features)
+        if not matrix.has_canonical_format:  # Scaling takes each entry for a whole cell.
+            matrix = matrix.copy()
+            matrix.sum_duplicates()
+        return matrix
     try:
         array = np.asarray(features)
         if array.dtype.kind not in "biuf":

@@ -138,31 +138,47 @@ def _scale(parts: list[Dataset], settings: "ProblemSettings", dtype: np.dtype[An
         if part.features.ndim > 2:
             require_memory(part.features.size * dtype.itemsize, f"{part.name} as rows of numbers")
             part.features = np.divide(part.features.reshape(len(part), -1), 255, dtype=dtype)
-    mean, deviation = _moments(parts[0]) if settings.standardize else (None, None)
+    moments = _moments(parts[0]) if settings.standardize else None
     for part in parts:
-        features = part.features
-        if part.is_sparse:
-            from scipy import sparse
-
-            if deviation is not None:
-                features = features @ sparse.diags_array(1 / deviation)
-            if settings.intercept:
-                features = sparse.hstack([features, sparse.csr_array(np.ones((len(part), 1)))], format="csr")
-            part.features = features.astype(dtype, copy=False)
-        else:
-            if mean is not None:
-                features = (features - mean) / deviation
-            if settings.intercept:
-                features = np.hstack([features, np.ones((len(part), 1), dtype)])
-            part.features = np.ascontiguousarray(features, dtype)
+        if part.is_sparse and moments and moments[0].any():  # Test rows follow dense training rows.
+            part.features = part.features.toarray()
+        scaled = _scaled_sparse if part.is_sparse else _scaled_dense
+        part.features = scaled(part.features, moments, settings.intercept, dtype)
 
 
-def _moments(data: Dataset) -> tuple[Array | None, Array]:
+def _moments(data: Dataset) -> tuple[Array, Array]:
+    """What to take from each column, which is nothing if it is sparse, and what to divide it by."""
     features = data.features.astype(np.float64, copy=False)
-    mean = features.mean(axis=0)
-    variance = (features**2).mean(axis=0) - mean**2 if data.is_sparse else features.var(axis=0)
-    varies = variance > (1e-12 if data.is_sparse else 1e-24) * mean**2
-    return None if data.is_sparse else mean, np.sqrt(np.where(varies, variance, 1.0))
+    if data.is_sparse:
+        mean, square = (
+            np.bincount(features.indices, values, features.shape[1]) / len(data)
+            for values in (features.data, features.data**2)
+        )
+        centre, variance, rounding = np.zeros(len(mean)), square - mean**2, 1e-12
+    else:
+        centre = mean = features.mean(axis=0)
+        variance, rounding = features.var(axis=0, mean=mean[None]), 1e-24
+    return centre, np.sqrt(np.where(variance > rounding * mean**2, variance, 1.0))
+
+
+def _scaled_dense(features: Array, moments: tuple[Array, Array] | None, intercept: bool, dtype: Any) -> Array:
+    if moments:
+        features = features - moments[0]
+        features /= moments[1]
+    if intercept:
+        features = np.hstack([features, np.ones((len(features), 1), dtype)])
+    return np.ascontiguousarray(features, dtype)
+
+
+def _scaled_sparse(features: Any, moments: tuple[Array, Array] | None, intercept: bool, dtype: Any) -> Any:
+    from scipy.sparse import csr_array, hstack
+
+    if moments:
+        values = features.data / moments[1][features.indices]
+        features = csr_array((values, features.indices, features.indptr), features.shape)
+    if intercept:
+        features = hstack([features, csr_array(np.ones((features.shape[0], 1)))], format="csr")
+    return features.astype(dtype, copy=False)
 
 
 def _agents_means(data: Dataset) -> Dataset:

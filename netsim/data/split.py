@@ -35,7 +35,7 @@ def _dirichlet_owners(counts: Array, agents: int, concentration: float, rng: np.
     shares = np.full(agents, concentration)
     owners = np.concatenate([rng.choice(agents, count, p=rng.dirichlet(shares)) for count in counts])
     # An agent needs a row to have an f_i. It takes one from an agent that has more than one.
-    empty = np.setdiff1d(np.arange(agents), owners)
-    spare = np.setdiff1d(np.arange(len(owners)), np.unique(owners, return_index=True)[1])
-    owners[rng.choice(spare, len(empty), replace=False)] = empty
+    if len(empty := np.flatnonzero(np.bincount(owners, minlength=agents) == 0)):
+        spare = np.delete(np.arange(len(owners)), np.unique(owners, return_index=True)[1])
+        owners[rng.choice(spare, len(empty), replace=False)] = empty
     return owners

@@ -79,19 +79,16 @@ class _Body:
         self._numbers = Numbers()
 
     def at_once(self, table: Table, first: Row) -> tuple[Array, Array | None] | None:
-        """By NumPy's reader, which is several times quicker; None unless the table is plain and sound."""
-        words: dict[str, int] = {}
-        converters: dict[int, Callable[[str], float]] = {} if 0 in (*self.kept[:1], self.label) else {0: len}
+        """None unless the table is plain and sound."""
         if len(first.cells) != len(self.columns):
             return None
+        converters: dict[int, Callable[[str], float]] = {}
+        if 0 not in (*self.kept[:1], self.label):
+            converters[0] = lambda row_name: 0
+        words: dict[str, int] = {}
         if self.label is not None and not is_float(first.cells[self.label]):
             converters[self.label] = lambda word: words.setdefault(word, len(words))
-        lines, separator = islice(table.lines(), first.line - 1, None), table.separator.strip(" ") or None
-        try:
-            values = np.loadtxt(lines, float, None, separator, converters or None, ndmin=2, quotechar='"')
-        except ValueError:
-            return None
-        if values.shape[1] != len(self.columns) or not np.isfinite(values).all():
+        if (values := table.grid(first, converters)) is None:
             return None
         features = values.take(self.kept, axis=1)
         if not words:
@@ -148,7 +145,7 @@ def _is_value(cell: str) -> bool:
 
 
 def _tidied(label: str) -> str:
-    return " ".join(unicodedata.normalize("NFKC", label).split())
+    return " ".join(unicodedata.normalize("NFC", label).split())
 
 
 def _spelled_alike(labels: list[str]) -> Array:

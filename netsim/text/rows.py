@@ -4,11 +4,14 @@ import csv
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple, NoReturn
 
+import numpy as np
+
+from netsim.arrays import Array
 from netsim.errors import ScenarioError
 from netsim.text.files import read_lines
 from netsim.text.numbers import is_float, is_numeric
@@ -53,11 +56,11 @@ class Table:
 
     def __init__(self, path: Path, free_form: bool) -> None:
         self._path, self._free_form = path, free_form
-        head = list(islice(filter(None, self.lines()), HEAD_ROWS))
+        head = list(islice(filter(None, self._lines()), HEAD_ROWS))
         # The first lines may be titles.
-        self.separator = self._usual_separator(head[len(head) // 2 :])
+        self._separator = self._usual_separator(head[len(head) // 2 :])
 
-    def lines(self) -> Iterator[str]:
+    def _lines(self) -> Iterator[str]:
         """Every line, without its comment; empty if nothing else is there."""
         for line in read_lines(self._path, any_size=not self._free_form):
             if self._free_form:
@@ -70,15 +73,24 @@ class Table:
 
     def rows(self) -> Iterator[Row]:
         """Those that hold something."""
-        lines = enumerate(self.lines(), 1)
+        lines = enumerate(self._lines(), 1)
         for number, line in lines:
-            separator = self._separator_of(line) if self._free_form else self.separator
+            separator = self._separator_of(line) if self._free_form else self._separator
             if '"' in line:
                 cells = _quoted_cells(number, chain([line], (later for _, later in lines)), separator)
             else:
                 cells = line.split() if separator == " " else list(map(str.strip, line.split(separator)))
             if any(cells):
                 yield Row(number, cells)
+
+    def grid(self, first: Row, converters: dict[int, Callable[[str], float]] | None = None) -> Array | None:
+        """This row and the rest by NumPy's reader, which is much quicker, if all are plain numbers."""
+        lines, separator = islice(self._lines(), first.line - 1, None), self._separator.strip(" ") or None
+        try:
+            values = np.loadtxt(lines, float, None, separator, converters or None, ndmin=2, quotechar='"')
+        except ValueError:
+            return None
+        return values if values.shape[1] == len(first.cells) and np.isfinite(values).all() else None
 
     def _usual_separator(self, lines: list[str]) -> str:
         """The first of `_SEPARATORS` that most lines hold, unless another leaves more numbers."""
@@ -95,8 +107,8 @@ class Table:
 
     def _separator_of(self, line: str) -> str:
         bare = (_QUOTED.sub("_", line) if '"' in line else line).rstrip()
-        if self.separator != " ":
-            others = self.separator + _SEPARATORS
+        if self._separator != " ":
+            others = self._separator + _SEPARATORS
         elif "," in bare and (", " in bare or len(bare.split()) == 1):
             others = ";|,"
         else:  # Between spaces a tab is one more space, and a comma is a decimal one.

@@ -3,13 +3,13 @@
 import re
 from array import array
 from collections.abc import Iterable, Iterator
-from itertools import chain, islice
+from itertools import islice
 
 import numpy as np
 
 from netsim.arrays import Array
 from netsim.errors import ScenarioError
-from netsim.text.rows import HEAD_ROWS, Row, refuse_if_data, skipped_note, usual_width
+from netsim.text.rows import HEAD_ROWS, Row, Table, refuse_if_data, skipped_note, usual_width
 from netsim.topology.naming import in_agent_order, integer
 from netsim.topology.shape import MOST_AGENTS, MOST_LINKS, Shape, check_size
 
@@ -32,13 +32,17 @@ def from_pairs(pairs: Iterable[tuple[object, object]], directed: bool) -> Shape:
     return edges.shape(directed)
 
 
-def read_edge_list(rows: Iterator[Row], directed: bool) -> Shape:
+def read_edge_list(table: Table, directed: bool) -> Shape:
+    rows = table.rows()
     head = list(islice(rows, HEAD_ROWS))
     if not head:
         raise ScenarioError("the file has no edges")
     header = next((i for i, row in enumerate(head) if named_columns(row)), None)
     if header is not None and not any(_joins_numbers(row) for row in head[:header]):
-        return _under_header(head[:header], head[header], chain(head[header + 1 :], rows), directed)
+        edges = _Edges(named_columns(head[header]) or (0, 1), None, head[header].width)
+        edges.add(head[header + 1 :])
+        edges.add_rest(table, head, rows)
+        return _under_header(head[:header], head[header], edges, directed)
 
     if len(head) == 1 and head[0].width > 1 and all(integer(cell) is None for cell in head[0].cells[:2]):
         raise ScenarioError(
@@ -49,7 +53,7 @@ def read_edge_list(rows: Iterator[Row], directed: bool) -> Shape:
     width = usual_width(row.width for row in head)
     left = min(row.margin for row in head)
     edges = _Edges((left, left + 1), width)
-    edges.add(rows)
+    edges.add_rest(table, head, rows)
     titles = _titles(head, edges)
     edges.add(head[titles:], first=True)
     shape = edges.shape(directed)
@@ -57,9 +61,7 @@ def read_edge_list(rows: Iterator[Row], directed: bool) -> Shape:
     return shape
 
 
-def _under_header(titles: list[Row], header: Row, rows: Iterable[Row], directed: bool) -> Shape:
-    edges = _Edges(named_columns(header) or (0, 1), None, header.width)
-    edges.add(rows)
+def _under_header(titles: list[Row], header: Row, edges: "_Edges", directed: bool) -> Shape:
     for name in (header.cells[column] for column in edges.columns):
         if name in edges.nodes:
             raise ScenarioError(
@@ -148,6 +150,22 @@ class _Edges:
                 check_size(len(nodes), len(lines))
         self._ends = ends + self._ends if first else self._ends + ends
         self._lines = lines + self._lines if first else self._lines + lines
+
+    def add_rest(self, table: Table, head: list[Row], rows: Iterator[Row]) -> None:
+        """The rows after the head: all at once, if their nodes are numbers."""
+        # NumPy would read 07 as 7, and so part it from an 07 in the head.
+        cells = (cell for row in head for k, cell in enumerate(row.cells) if k in self.columns)
+        plain = all((value := integer(cell)) is None or str(value) == cell for cell in cells)
+        grid = table.grid(head[-1]) if plain and len(head[-1].cells) > max(self.columns) else None
+        ends = None if grid is None else grid[1:, self.columns].ravel()
+        if ends is None or (ends % 1).any() or (abs(ends) > 2**53 - 1).any():
+            self.add(rows)
+            return
+        numbers, places = np.unique(ends.astype(np.int64), return_inverse=True)
+        check_size(len(numbers), len(ends) // 2)
+        nodes = [self.nodes.setdefault(str(number), len(self.nodes)) for number in numbers.tolist()]
+        self._ends.frombytes(np.array(nodes, np.intc)[places].tobytes())
+        self._lines += array("i", [0]) * (len(ends) // 2)  # Only a line with text on it is ever named.
 
     def _check_width(self, row: Row) -> None:
         if self.widest and not (self.width or 0) <= row.width <= self.widest:

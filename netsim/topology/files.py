@@ -9,7 +9,7 @@ import numpy as np
 from netsim.errors import ScenarioError
 from netsim.text.files import OPENERS
 from netsim.text.numbers import number
-from netsim.text.rows import HEAD_ROWS, Row, read_rows
+from netsim.text.rows import HEAD_ROWS, Row, Table, read_rows
 from netsim.text.square import square_matrix
 from netsim.topology.edge_lists import named_columns, read_edge_list
 from netsim.topology.shape import Shape
@@ -31,7 +31,7 @@ def read_graph(path: Path, file_format: str | None, directed: bool | None) -> Sh
         raise ScenarioError(f"{suffix} is not read. Save an edge list, an adjacency matrix, GraphML or GML")
     file_format = file_format or _BY_SUFFIX.get(suffix) or _by_content(path)
     if file_format == "edges":
-        shape = read_edge_list(read_rows(path), bool(directed))
+        shape = read_edge_list(Table(path, free_form=True), bool(directed))
     elif file_format == "adjacency":
         from netsim.topology.matrices import from_adjacency, read_matrix
 

@@ -58,6 +58,21 @@ def test_sparse_data_is_scaled_and_stays_sparse():
     np.testing.assert_allclose(problem.everyone.features.toarray(), expected)
 
 
+def test_repeated_entries_of_a_sparse_matrix_are_one_cell_and_the_callers_matrix_is_left_alone():
+    repeated = sparse.csr_array(([1.0, 3.0], [0, 0], [0, 2, 2]), (2, 1))
+    problem = dealt(1, data=(repeated, [0, 1]), split="contiguous", standardize=True)
+    assert problem.everyone.features.toarray().tolist() == [[2], [0]] and repeated.data.tolist() == [1, 3]
+
+
+@pytest.mark.parametrize(
+    ("train", "test", "expected"),
+    [(np.array, sparse.csr_array, [[-1.5], [0.5]]), (sparse.csr_array, np.array, [[0], [2]])],
+)
+def test_test_rows_of_another_form_are_standardized_as_the_training_rows_were(train, test, expected):
+    sets = {"data": (train([[1.0], [5.0]]), [0, 1]), "test_data": (test([[0.0], [4.0]]), [0, 1])}
+    assert dealt(1, standardize=True, **sets).test.features.tolist() == expected
+
+
 @pytest.mark.parametrize(
     ("labels", "positive", "signs"),
     [

@@ -90,6 +90,32 @@ def test_a_small_square_table_is_read_the_plausible_way(read, text, expected):
     assert edges(read(text)) == expected
 
 
+@pytest.mark.parametrize(
+    ("top", "row"),
+    [
+        ("", "{0} {1}"),
+        ("Roads\nweight,to,from\n", "0.5,{1},{0}"),
+        ("Roads of 2024\n", "{0};{1};0,5"),
+        ("", "{0:.18e} {1:.18e}"),
+        ("", "{0} {1} {{}}  # a road"),
+        ("", "n{0},n{1}"),
+    ],
+)
+def test_a_long_edge_list_reads_the_same_below_its_first_rows(read, top, row):
+    ring = [(i, (i + 1) % 100) for i in range(100)]
+    text = top + "".join(row.format(*edge) + "\n" for edge in ring)
+    assert edges(read(text, directed=True, uniform_weights=True)) == ring
+
+
+def test_the_rows_far_down_an_edge_list_are_checked_too(read):
+    path = "".join(f"{i} {i + 1}\n" for i in range(100))
+    for last, cause in [("3 4.5", "line 101: '4.5' is not a node number"), ("3 4 5", "line 101 has 3 cells")]:
+        with pytest.raises(ScenarioError, match=cause):
+            read(path + last)
+    assert read(f"{path}0 {2**53}\n0 {2**53 + 1}").agents == 103
+    assert read(f"hub 007\nhub 0\n{path}007 1").agents == 103
+
+
 def test_file_format_overrides_the_guess(read):
     assert edges(read("0 1 0\n1 0 1\n0 1 0\n", file_format="edges")) == [(0, 1)]
 
