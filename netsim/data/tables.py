@@ -3,7 +3,7 @@
 import unicodedata
 from array import array
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from itertools import chain, islice
 from math import isfinite
 from pathlib import Path
@@ -15,7 +15,7 @@ from netsim.arrays import Array
 from netsim.data.dataset import Dataset, Reading
 from netsim.errors import ScenarioError
 from netsim.text.numbers import MISSING, Numbers, is_float, is_numeric
-from netsim.text.rows import HEAD_ROWS, Row, Table, refuse_if_data, skipped_note, usual_width
+from netsim.text.rows import HEAD_ROWS, Converters, Row, Table, refuse_if_data, skipped_note, usual_width
 
 
 def read_table(path: Path, reading: Reading) -> Dataset:
@@ -82,7 +82,7 @@ class _Body:
         """None unless the table is plain and sound."""
         if len(first.cells) != len(self.columns):
             return None
-        converters: dict[int, Callable[[str], float]] = {}
+        converters: Converters = {}
         if 0 not in (*self.kept[:1], self.label):
             converters[0] = lambda row_name: 0
         words: dict[str, int] = {}

@@ -27,6 +27,9 @@ _FREE_FORM_COMMENT = re.compile(r'^\s*"?(#(?![A-Z/0]+[!?]|N/A)|%|//).*|\s(#|//)\
 _QUOTED = re.compile(r'"[^"]*"')
 _PADDING = re.compile(r"([;|,])\s+")
 
+#: For columns of text, what turns a cell into a number.
+Converters = dict[int | str, Callable[[str], float]]
+
 
 class Row(NamedTuple):
     line: int
@@ -83,11 +86,13 @@ class Table:
             if any(cells):
                 yield Row(number, cells)
 
-    def grid(self, first: Row, converters: dict[int, Callable[[str], float]] | None = None) -> Array | None:
+    def grid(self, first: Row, converters: Converters | None = None) -> Array | None:
         """This row and the rest by NumPy's reader, which is much quicker, if all are plain numbers."""
         lines, separator = islice(self._lines(), first.line - 1, None), self._separator.strip(" ") or None
         try:
-            values = np.loadtxt(lines, float, None, separator, converters or None, ndmin=2, quotechar='"')
+            values = np.loadtxt(
+                lines, comments=None, delimiter=separator, converters=converters, ndmin=2, quotechar='"'
+            )
         except ValueError:
             return None
         return values if values.shape[1] == len(first.cells) and np.isfinite(values).all() else None
