@@ -45,6 +45,8 @@ def one_way_margin(graph: Graph) -> float:
         return math.inf
     w = np.zeros((graph.agents, graph.agents))
     w[graph.target, graph.source] = graph.weight
-    z = np.linalg.eigvals(w + np.diag(1 - w.sum(axis=1)))
+    w += np.diag(1 - w.sum(axis=1))
+    is_circulant = np.allclose(w, np.roll(w, 1, (0, 1)), rtol=0, atol=1e-14)  # as rings are
+    z = np.fft.fft(w[0]) if is_circulant else np.linalg.eigvals(w)
     z = z[z.imag > 1e-9]
     return float(np.min((1 - abs(z)) ** 2 / z.imag, initial=math.inf))

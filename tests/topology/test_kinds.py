@@ -12,6 +12,7 @@ from netsim.errors import ScenarioError
 from netsim.scenario.topology import TopologySettings
 from netsim.topology import drawing, kinds, shape
 from netsim.topology.build import build_graph
+from netsim.topology.graph import one_way_margin
 from netsim.topology.kinds import KINDS
 
 
@@ -135,6 +136,8 @@ def test_directed_kinds_are_strongly_connected_and_weigh_what_they_hear_equally(
     assert graph.directed and nx.is_strongly_connected(digraph) and not np.array_equal(heard, heard.T)
     assert np.allclose(mixing(graph), heard / heard.sum(axis=1, keepdims=True))
     assert np.isnan([graph.lambda2, graph.lambda_min]).all()
+    turning = [z for z in np.linalg.eigvals(mixing(graph)) if z.imag > 1e-6]
+    assert one_way_margin(graph) == pytest.approx(min((1 - abs(z)) ** 2 / z.imag for z in turning))
 
 
 @pytest.mark.parametrize(
