@@ -9,6 +9,7 @@ import numpy as np
 
 from netsim.engines.reports import AgentFailure
 from netsim.observer.observer import Observer
+from netsim.observer.summary import sum_up
 from netsim.observer.trace import MOST_EVENTS, Trace
 from netsim.outcome import Outcome, Row
 from netsim.plan import Plan
@@ -54,4 +55,4 @@ def execute(
     if trace and trace.events > MOST_EVENTS:
         observer.warnings.append(f"trace.json holds only the first {MOST_EVENTS:,} events.")
     observer.checkpoints.finish(observer.status)
-    return observer.outcome()
+    return sum_up(plan, observer)

@@ -1,6 +1,7 @@
 """The `array` engine: all agents are rows of one array, and a round is a few operations over links."""
 
 from collections.abc import Awaitable, Coroutine
+from copy import copy
 from typing import Any, NoReturn
 
 import numpy as np
@@ -161,7 +162,7 @@ class Everyone(Agent):
             int(self.resumed.max()),
             checked_iterate(method, self).copy(),
             conserved,
-            list(self.tally.values()),
+            copy(self.tally),
             self.rounds,
             self.gradients,
             self.computing,

@@ -1,5 +1,6 @@
 """Puts agents' snapshots together into measurement points, however far some agents ran ahead."""
 
+import math
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -9,6 +10,7 @@ import numpy as np
 
 from netsim.arrays import Array
 from netsim.engines.reports import Snapshot, Standing
+from netsim.network.tally import Tally
 from netsim.setup import Setup
 from netsim.units import NEVER
 
@@ -22,7 +24,7 @@ class Point:
     x: Array
     #: Each agent's part of the conserved sum. None if there is none, or while an agent is down.
     conserved: Array | None
-    counters: list[int]
+    tally: Tally
     rounds: int
     gradients: float
     computing: Array
@@ -105,9 +107,9 @@ class Assembler:
             self._clock,
             np.frombuffer(b"".join(xs), self._dtype).reshape(len(xs), -1),
             parts,
-            [sum(column) for column in zip(*counters)],
+            Tally(*map(sum, zip(*counters))),
             max(rounds),
-            float(np.mean(gradients)),
+            math.fsum(gradients) / len(gradients),
             np.array(computing),
             gone,
         )
