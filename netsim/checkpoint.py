@@ -2,6 +2,8 @@
 
 That cut is exact when no message in flight across it matters. Where one does, there are no checkpoints,
 and a virtual run is resumed by replaying it from its seed.
+
+The file is a series of msgpack values: a header, and then each state as its agent packed it.
 """
 
 import math
@@ -39,6 +41,14 @@ class Checkpoint:
     def checksum(self) -> int:
         return reduce(lambda so_far, state: crc32(state, so_far), self.states, 0)
 
+    def write(self, path: Path) -> None:
+        sizes = [len(state) for state in self.states]
+        with replacing(path) as partial, partial.open("wb") as file:
+            msgpack.pack({"format": FORMAT, "checksum": self.checksum(), **vars(self), "states": sizes}, file)
+            file.writelines(self.states)
+            file.flush()
+            os.fsync(file.fileno())
+
 
 def why_inexact(plan: "Plan") -> str:
     setup = plan.setup
@@ -55,14 +65,19 @@ def read_checkpoint(folder: Path) -> Checkpoint | None:
     if not (folder / FILE).exists():
         return None
     try:
-        contents = msgpack.unpackb((folder / FILE).read_bytes(), strict_map_key=False)
-        if (version := contents.pop("format")) > FORMAT:
-            raise ValueError(f"it is in format {version}, so it needs a newer netsim")
-        checksum, checkpoint = contents.pop("checksum"), Checkpoint(**contents)
+        with (folder / FILE).open("rb") as file:
+            # 0 lifts the limit of 100 MB.
+            header = (values := msgpack.Unpacker(file, strict_map_key=False, max_buffer_size=0)).unpack()
+            if (version := header.pop("format")) > FORMAT:
+                raise ValueError(f"it is in format {version}, so it needs a newer netsim")
+            if file.seek(values.tell()) + sum(header["states"]) != os.fstat(file.fileno()).st_size:
+                raise ValueError("it is damaged")
+            header["states"] = [file.read(size) for size in header["states"]]
+        checksum, checkpoint = header.pop("checksum"), Checkpoint(**header)
         if checksum != checkpoint.checksum():
             raise ValueError("it is damaged")
         return checkpoint
-    except (AttributeError, KeyError, TypeError, ValueError) as error:
+    except (AttributeError, KeyError, TypeError, ValueError, msgpack.UnpackException) as error:
         raise ScenarioError(f"Cannot read {folder / FILE}: {error}. Remove it to start again.") from None
 
 
@@ -112,14 +127,9 @@ class Checkpointer:
         if not self._path or iteration not in self._observer:
             return
         if len(states) == (1 if plan.engine == "array" else plan.setup.agents):
-            whole = Checkpoint(
-                plan.engine, iteration, self._observer[iteration], [states[k] for k in sorted(states)]
-            )
+            in_order = [states[agent] for agent in sorted(states)]
             try:
-                with replacing(self._path) as partial, partial.open("wb") as file:
-                    msgpack.pack({"format": FORMAT, "checksum": whole.checksum(), **vars(whole)}, file)
-                    file.flush()
-                    os.fsync(file.fileno())
+                Checkpoint(plan.engine, iteration, self._observer[iteration], in_order).write(self._path)
             except OSError as error:
                 self._warnings.append(f"Checkpoints stopped at iteration {iteration}: {error.strerror}.")
                 self._path = self.every = None

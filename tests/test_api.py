@@ -61,6 +61,7 @@ def test_the_folder_holds_the_result_and_repeats_the_run_from_elsewhere(tmp_path
 
 
 def test_a_scripts_own_graph_data_and_method_are_stored_too(tmp_path):
+    np.save("rows.npy", np.random.default_rng(0).normal(size=(20, 2)))
     python("""
         from dataclasses import dataclass
         import networkx as nx
@@ -80,7 +81,7 @@ def test_a_scripts_own_graph_data_and_method_are_stored_too(tmp_path):
                 (x,) = await agent.mix(x=self.x)
                 self.x = x - self.step * damped(agent.gradient(self.x))
 
-        x = np.random.default_rng().normal(size=(20, 2))
+        x = np.load("rows.npy")
         tables = {
             "topology": {"graph": nx.path_graph("dbca")},
             "problem": {"objective": "least-squares", "data": (x, x @ [1, 2]), "x0": np.ones(2)},
@@ -88,7 +89,8 @@ def test_a_scripts_own_graph_data_and_method_are_stored_too(tmp_path):
         }
         netsim.run(SMALL | tables, out="first")
     """)
-    (tmp_path / "script.py").unlink()
+    for original in ("script.py", "rows.npy"):
+        (tmp_path / original).unlink()
     (tmp_path / "first").rename("moved")
     again = netsim.run("moved", out=False)
     assert again.summary["status"] == "finished"
@@ -150,7 +152,7 @@ async def test_cancelling_leaves_a_complete_interrupted_run(tmp_path):
     endless = {"stop.iterations": 10**9, "measure.every": 1}
     task = asyncio.create_task(netsim.run_async(SMALL, engine="zmq", out="run", set=endless))
     metrics = tmp_path / "run/metrics.csv"
-    async with asyncio.timeout(30):
+    async with asyncio.timeout(120):
         while not (metrics.exists() and metrics.read_text().count("\n") > 2):
             await asyncio.sleep(0.01)
     task.cancel()

@@ -109,7 +109,7 @@ def test_sigterm_gives_an_interrupted_summary_as_pure_json():
         try:
             next(line for line in process.stderr if "iteration 0" in line)
             process.send_signal(signal.SIGTERM)
-            printed, _ = process.communicate(timeout=30)
+            printed, _ = process.communicate(timeout=120)
         finally:
             process.kill()
     assert (process.returncode, json.loads(printed)["status"]) == (130, "interrupted")

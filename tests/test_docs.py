@@ -23,16 +23,16 @@ import inspect
 import linecache
 import re
 import shlex
-import subprocess
-import sys
 import textwrap
 import tomllib
 from pathlib import Path
 from typing import NamedTuple
 
 import pytest
+from typer.testing import CliRunner
 
 import netsim
+from netsim.cli import app
 from netsim.scenario.load import load_scenario
 from netsim.sweep.grid import load_sweep
 
@@ -115,9 +115,8 @@ def run_commands(text):
     for line in text.replace("\\\n", " ").splitlines():
         if line.startswith("netsim "):
             expected = int(code[1]) if (code := re.search(r"# exits with (\d+)", line)) else 0
-            command = [sys.executable, "-m", *shlex.split(line, comments=True)]
-            done = subprocess.run(command, capture_output=True, text=True, timeout=120)
-            assert done.returncode == expected, f"{line}\n{done.stdout}{done.stderr}"
+            done = CliRunner().invoke(app, shlex.split(line, comments=True)[1:], catch_exceptions=False)
+            assert done.exit_code == expected, f"{line}\n{done.output}"
 
 
 PAGES = [page for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))) if any(blocks_of(page))]

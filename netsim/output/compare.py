@@ -2,7 +2,7 @@
 
 import re
 import tomllib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -89,7 +89,7 @@ def write_comparison(
 
 
 def _outcomes(runs: Sequence[StoredRun], labels: Sequence[str], error: str) -> Html:
-    columns = {
+    columns: dict[str, tuple[str, Callable[[Any], str]]] = {
         "Status": ("status", str),
         LABELS[error]: (error, number),
         "Iterations": ("iterations", number),
@@ -99,9 +99,10 @@ def _outcomes(runs: Sequence[StoredRun], labels: Sequence[str], error: str) -> H
         "Network time": ("network_seconds", seconds),
         "Wall time": ("wall_seconds", seconds),
     }
-    rows: list[list[object]] = [[label] for label in labels]
-    for row, run in zip(rows, runs):
-        row += [shown(run.summary.get(key)) for key, shown in columns.values()]  # type: ignore[operator]
+    rows = (
+        [label, *(shown(run.summary.get(key)) for key, shown in columns.values())]
+        for label, run in zip(labels, runs)
+    )
     return page.table(("Run", *columns), rows)
 
 

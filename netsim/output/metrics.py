@@ -48,11 +48,11 @@ class Metrics:
         if earlier is not None and len(earlier):
             self._columns = columns_of(earlier)
             self._figures.frombytes(earlier.tobytes())
-        if folder:
-            if earlier is not None and len(earlier):
+            if folder:
                 write_metrics(folder, earlier)
+        if folder:
             mode = "a" if self._columns else "w"
-            self._file = open(folder / "metrics.csv", mode, 1, "utf-8", newline="")  # noqa: SIM115
+            self._file = open(folder / "metrics.csv", mode, buffering=1, encoding="utf-8")  # noqa: SIM115
 
     def add(self, row: Row) -> None:
         self._begin(row)
@@ -78,7 +78,7 @@ class Metrics:
 def write_metrics(folder: Path, metrics: Array) -> None:
     with (
         replacing(folder / "metrics.csv") as partial,
-        partial.open("w", encoding="utf-8", newline="") as file,
+        partial.open("w", encoding="utf-8") as file,
     ):
         file.write(",".join(columns_of(metrics)) + "\n")
         file.writelines(_line(row.item()) for row in metrics)

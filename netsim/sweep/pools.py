@@ -6,7 +6,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
+from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from functools import partial
 from importlib import import_module
@@ -80,10 +80,11 @@ def local_pool(jobs: int | None) -> Iterator[Pool]:
     try:
         yield run
     finally:
-        for executor in idle:
-            executor.shutdown()
         for _, executor in busy.values():
             executor.shutdown(kill_workers=True)
+        # Together, since a process takes as long to exit as many small runs take.
+        with ThreadPoolExecutor(width) as closing:
+            list(closing.map(loky.ProcessPoolExecutor.shutdown, idle))
 
 
 @contextmanager

@@ -138,6 +138,11 @@ def _complete(
             record = without_result("failed", "A file that it names changed during the sweep. Run it again.")
         store.save(task, record)
         run = distinct[task.key]
-        line = f"{noun} {place}/{len(distinct)}  {describe(run.labels | {'seed': run.seed})}: "
-        cause = record.summary.get("message") or "" if record.summary["status"] in TROUBLE else ""
-        say(f"{line}{verdict(record.summary)} {cause.rpartition(chr(10))[2]}".rstrip())
+        where = describe(run.labels | {"seed": run.seed})
+        say(f"{noun} {place}/{len(distinct)}  {where}: {_ending(record.summary)}")
+
+
+def _ending(summary: Table) -> str:
+    """The verdict, and of trouble the cause: a traceback's last line."""
+    cause = (summary.get("message") or "").rpartition("\n")[2]
+    return f"{verdict(summary)} {cause * (summary['status'] in TROUBLE)}".rstrip()

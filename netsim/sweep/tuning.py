@@ -26,6 +26,7 @@ def best(trials: Sequence[Record], tuning: Tuning) -> int:
     def rank(record: Record) -> list[float]:
         status = record.summary["status"]
         if status not in ("converged", "finished"):
+            # Behind even a run that reached its end with no figure to show.
             return [math.inf] * 3
         metric = tuning.metric or first_error(columns_of(record.metrics))
         error = last(record, metric) * (-1 if metric.endswith("accuracy") else 1)

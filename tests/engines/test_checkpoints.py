@@ -51,24 +51,31 @@ def test_where_the_cut_is_inexact_the_run_is_replayed(tmp_path):
 
 @pytest.mark.parametrize("end", ["kill", "terminate"])
 def test_a_zmq_run_survives_being_ended(tmp_path, end):
-    source = scenario(iterations=400, engine="zmq", workers=2, network={"latency": "1ms", "loss": "2%"})
-    source |= {"method": {"name": "diging", "step": 1e-3}, "measure": {"checkpoint": 50}}
+    source = scenario(
+        iterations=987_654_321, engine="zmq", workers=2, network={"latency": "1ms", "loss": "2%"}
+    )
+    source |= {"method": {"name": "diging", "step": 1e-3}, "measure": {"checkpoint": 20}}
     (tmp_path / "run.toml").write_text(tomli_w.dumps(source))
     folder = tmp_path / "out"
     with subprocess.Popen(
         [sys.executable, "-m", "netsim", "run", tmp_path / "run.toml", "--out", folder, "-q"]
     ) as process:
-        while not (folder / checkpoint.FILE).exists() and process.poll() is None:
-            time.sleep(0.01)
-        with pytest.raises(netsim.ScenarioError, match="still going"):
-            netsim.resume(folder)
-        getattr(process, end)()
-    assert 0 < checkpoint.read_checkpoint(folder).iteration < 400
-    resumed, whole = netsim.resume(folder), run(source, engine="discrete")
+        try:
+            while not (folder / checkpoint.FILE).exists() and process.poll() is None:
+                time.sleep(0.01)
+            with pytest.raises(netsim.ScenarioError, match="still going"):
+                netsim.resume(folder)
+        finally:
+            getattr(process, end)()
+    # The run was endless, so that it could not be over before this process had its turn.
+    last = checkpoint.read_checkpoint(folder).iteration + 50
+    stored = folder / "scenario.toml"
+    stored.write_text(stored.read_text().replace("987654321", str(last)))
+    resumed, whole = netsim.resume(folder), run(source, engine="discrete", set={"stop.iterations": last})
     np.testing.assert_array_equal(resumed.x, whole.x)
     assert resumed.summary["messages"] == whole.summary["messages"]
     assert np.loadtxt(folder / "metrics.csv", delimiter=",", skiprows=1)[:, 0].tolist() == list(
-        range(0, 401, 10)
+        range(0, last + 1, 10)
     )
 
 
@@ -88,7 +95,13 @@ def test_resume_refuses_an_ended_run_a_changed_problem_and_a_damaged_checkpoint(
         netsim.resume(tmp_path)
     with pytest.raises(netsim.ScenarioError, match=r"problem\.l2: a resumed run can change only"):
         netsim.resume(tmp_path, set={"problem.l2": 1})
-    (tmp_path / checkpoint.FILE).write_bytes((tmp_path / checkpoint.FILE).read_bytes()[:-9] + b"different")
-    with pytest.raises(netsim.ScenarioError, match="it is damaged"):
-        netsim.resume(tmp_path, set={"stop.iterations": 30})
+    whole = (tmp_path / checkpoint.FILE).read_bytes()
+    for damaged, cause in (
+        (whole[:-9] + b"different", "it is damaged"),
+        (whole[:-9], "it is damaged"),
+        (whole[:20], "Remove it"),
+    ):
+        (tmp_path / checkpoint.FILE).write_bytes(damaged)
+        with pytest.raises(netsim.ScenarioError, match=cause):
+            netsim.resume(tmp_path, set={"stop.iterations": 30})
     assert json.loads((tmp_path / "summary.json").read_text())["iterations"] == 20

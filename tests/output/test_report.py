@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from netsim import ScenarioError
-from netsim.output import plots
+from netsim.output import network_plots, plots
 from netsim.output.atomic import write_text
 from netsim.output.compare import report_on
 from netsim.output.folder import claim, read_run, strict_json, write_results
@@ -104,6 +104,7 @@ def test_a_fault_that_starts_at_an_iteration_and_lasts_a_time_covers_its_stall(t
     )
     assert (by_time.start, by_time.end) == pytest.approx((1.5, 3.5))
     assert by_iteration.start == 15 < by_iteration.end < 20
+    run.details = {}
     assert "2 s later" in Page(write_report(run)).text
 
 
@@ -147,6 +148,23 @@ def test_thinning_a_curve_keeps_a_lone_spike():
         )
     assert len(x) <= 2002
     assert (x[0], x[drawn.argmax()], x[-1]) == (0, 77_777, 100_000)
+
+
+@pytest.mark.parametrize(
+    ("y", "shown"),
+    [([1, 1e-12], '10<tspan dy="-0.5em" font-size="75%">\u221212<'), ([2e-5, 3e-5], ">\u00d710<tspan")],
+)
+def test_powers_of_ten_are_raised(y, shown):
+    with plots.style():
+        assert shown in plots.to_svg(plots.line_figure([plots.Curve("", np.arange(2), np.array(y))], "", ""))
+
+
+def test_a_shuffled_ring_is_drawn_as_a_regular_polygon():
+    order = np.random.default_rng(0).permutation(12)
+    places = network_plots.positions(12, {"source": order, "target": np.roll(order, 1)})
+    radii = np.linalg.norm(places - places.mean(axis=0), axis=1)
+    sides = np.linalg.norm(places[order] - places[np.roll(order, 1)], axis=1)
+    np.testing.assert_allclose(sides, 2 * radii * np.sin(np.pi / 12), rtol=0.01)
 
 
 def test_compared_runs_are_labelled_by_what_differs(tmp_path):

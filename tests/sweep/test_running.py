@@ -1,17 +1,22 @@
 import csv
+import logging
+import os
 import subprocess
 import sys
+from contextlib import nullcontext
+from unittest.mock import patch
 
 import numpy as np
 import pytest
 
 import netsim
-from netsim.sweep import figures, pools, run_sweep
+from netsim.sweep import figures, pools, run_sweep, running, store
 from netsim.sweep.schema import Tuning
-from netsim.sweep.task import Record
+from netsim.sweep.task import Record, Task, perform
 from netsim.sweep.tuning import best
 
 ONE_FIGURE = [{"x": "rounds"}]
+ON_LOOPBACK = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": logging.CRITICAL}
 TROUBLEMAKERS = """
 import os
 import netsim
@@ -33,7 +38,19 @@ def read(path):
         return list(csv.DictReader(file))
 
 
-def test_a_sweep_tunes_then_gives_what_single_runs_give_and_resumes(base, tmp_path):
+@pytest.fixture
+def in_this_process(monkeypatch):
+    """Call it to spare later sweeps the start of a process."""
+
+    def pool(tasks):
+        return ((task, perform(task)) for task in tasks)
+
+    return lambda: monkeypatch.setattr(running, "local_pool", lambda jobs: nullcontext(pool))
+
+
+def test_a_sweep_tunes_then_gives_what_single_runs_give_and_resumes(
+    base, tmp_path, in_this_process, monkeypatch
+):
     sweep = {
         "base": base,
         "seeds": [1, 2],
@@ -67,6 +84,8 @@ def test_a_sweep_tunes_then_gives_what_single_runs_give_and_resumes(base, tmp_pa
     assert (tmp_path / "figures/cost.1.pdf").read_bytes().startswith(b"%PDF")
     assert float(read(tmp_path / "curves.csv")[-1]["objective"]) == float(rows[-1]["objective"])
 
+    in_this_process()
+    monkeypatch.setattr(store, "_KEPT_BYTES", 0)
     stamps = {file: file.stat().st_mtime_ns for file in tmp_path.glob("runs/*/summary.json")}
     (damaged := tmp_path / rows[0]["run"] / "summary.json").write_text("{")
     again = run_sweep(sweep | {"figures": ONE_FIGURE}, tmp_path, jobs=1, progress=False)
@@ -74,7 +93,7 @@ def test_a_sweep_tunes_then_gives_what_single_runs_give_and_resumes(base, tmp_pa
     assert [row["objective"] for row in again.rows] == [row["objective"] for row in result.rows]
 
 
-def test_failed_runs_do_not_end_a_sweep_and_run_again_once_mended(base, tmp_path):
+def test_failed_runs_do_not_end_a_sweep_and_run_again_once_mended(base, tmp_path, in_this_process):
     (code := tmp_path / "mine.py").write_text(TROUBLEMAKERS)
     methods = [f"{code}:Dies", f"{code}:Raises", {"name": "nids", "step": -1.0}, "nids"]
     sweep = {"base": base, "methods": methods, "figures": ONE_FIGURE}
@@ -83,8 +102,27 @@ def test_failed_runs_do_not_end_a_sweep_and_run_again_once_mended(base, tmp_path
     assert result.exit_code == 1
     assert "&lt;b&gt;out of ideas" in (tmp_path / "out/report.html").read_text("utf-8")
 
+    in_this_process()
     code.write_text(TROUBLEMAKERS.replace("os._exit(3)", "await agent.mix(x=self.x)"))
     assert run_sweep(sweep, tmp_path / "out", jobs=1, progress=False).rows[0]["status"] == "finished"
+
+
+def test_curves_line_up_runs_that_measure_different_things(base, tmp_path, in_this_process):
+    in_this_process()
+    cases = {"objective": {"plain": {}, "classes": {"problem.objective": "logistic"}}}
+    sweep = {"base": base, "set": {"stop.iterations": 4}, "cases": cases, "figures": ONE_FIGURE}
+    run_sweep(sweep, tmp_path, progress=False)
+    curves = read(tmp_path / "curves.csv")
+    alone = netsim.run(base, set={"stop.iterations": 4, "problem.objective": "logistic"}, out=False).metrics
+    assert [row["objective"] for row in curves] == ["plain"] * 3 + ["classes"] * 3
+    assert [row["train_accuracy"] for row in curves[:3]] == [""] * 3
+    for column in ("iteration", "train_accuracy", "consensus_error"):
+        assert [float(row[column]) for row in curves[3:]] == alone[column].tolist()
+
+
+def test_a_worker_loads_no_plotting_library():
+    code = "import sys, netsim.sweep.pools; sys.exit('matplotlib' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 
 def record(status, **columns):
@@ -115,33 +153,39 @@ def test_a_band_spans_the_seeds_around_their_median():
     )
 
 
-def test_a_sweep_on_a_dask_cluster_gives_the_same_table(base, tmp_path):
+def test_on_dask_a_run_that_kills_its_worker_fails_alone_and_the_rest_are_as_ever(base, tmp_path):
     distributed = pytest.importorskip("distributed", reason="needs the dask extra")
-    sweep = {"base": base, "seeds": [1, 2, 3, 4], "figures": ONE_FIGURE}
-    with distributed.LocalCluster(
-        n_workers=0, processes=True, host="127.0.0.1", dashboard_address=None
-    ) as cluster:
-        address = cluster.scheduler_address
-        command = [sys.executable, "-m", "distributed.cli.dask_worker", address, "--nthreads=1", "--no-nanny"]
-        command += ["--no-dashboard", "--host=127.0.0.1", f"--local-directory={tmp_path}"]
-        workers = [subprocess.Popen(command, stderr=subprocess.DEVNULL) for _ in range(2)]
-        try:
-            rows = run_sweep(sweep, tmp_path / "out", scheduler=address, progress=False).rows
-            assert cluster.scheduler.n_tasks == 4
-        finally:
-            for worker in workers:
-                worker.kill()
-                worker.wait()
-    alone = [netsim.run(base, set={"seed": seed}, out=False).summary["objective"] for seed in sweep["seeds"]]
-    assert [row["objective"] for row in rows] == alone
+    import dask
+
+    (code := tmp_path / "mine.py").write_text(TROUBLEMAKERS)
+    sweep = {"base": base, "methods": [f"{code}:Dies", "nids", "mudag", "diging"], "figures": ONE_FIGURE}
+    settings = dask.config.set({"distributed.scheduler.allowed-failures": 0})
+    one_worker = {"n_workers": 1, "threads_per_worker": 1, "local_directory": tmp_path / "dask"}
+    # A cluster sets variables in the process that starts it.
+    with settings, patch.dict(os.environ), distributed.LocalCluster(**one_worker, **ON_LOOPBACK) as cluster:
+        rows = run_sweep(sweep, tmp_path / "out", scheduler=cluster.scheduler_address, progress=False).rows
+    assert (rows[0]["status"], rows[0]["message"]) == ("failed", pools._DIED)
+    alone = [netsim.run(base, set={"method.name": name}, out=False) for name in sweep["methods"][1:]]
+    assert [row["objective"] for row in rows[1:]] == [run.summary["objective"] for run in alone]
+
+
+def test_losing_the_scheduler_midway_is_one_error(base, monkeypatch):
+    distributed = pytest.importorskip("distributed", reason="needs the dask extra")
+    cluster = distributed.LocalCluster(n_workers=1, processes=False, protocol="tcp://", **ON_LOOPBACK)
+    with cluster, pools.dask_pool(cluster.scheduler_address, 1) as pool:
+        results = pool([Task(base, {})] * 2)
+        assert next(results)[1].summary["status"] == "converged"
+        # How long the client tries to reconnect.
+        monkeypatch.setattr(distributed.Client.current(), "_timeout", 0.1)
+        cluster.close()
+        with pytest.raises(ConnectionError, match="is gone"):
+            next(results)
 
 
 def test_a_scheduler_that_is_gone_is_bad_input(base, tmp_path, monkeypatch):
     distributed = pytest.importorskip("distributed", reason="needs the dask extra")
     monkeypatch.setattr(pools, "WORKER_SECONDS", 0.2)
-    with distributed.LocalCluster(
-        n_workers=0, processes=True, host="127.0.0.1", dashboard_address=None
-    ) as cluster:
+    with distributed.LocalCluster(n_workers=0, **ON_LOOPBACK) as cluster:
         address = cluster.scheduler_address
         with pytest.raises(netsim.ScenarioError, match="it has no workers"):
             run_sweep({"base": base}, tmp_path, scheduler=address)
@@ -150,7 +194,10 @@ def test_a_scheduler_that_is_gone_is_bad_input(base, tmp_path, monkeypatch):
         run_sweep({"base": base}, tmp_path, scheduler=address)
 
 
-def test_a_data_folder_is_found_beside_the_sweep_and_an_edit_in_it_counts(tmp_path, monkeypatch):
+def test_a_data_folder_is_found_beside_the_sweep_and_an_edit_in_it_counts(
+    tmp_path, monkeypatch, in_this_process
+):
+    in_this_process()
     for home, value in (("project", 1), ("elsewhere", 50)):
         (tmp_path / home / "shards").mkdir(parents=True)
         for agent in range(2):
@@ -172,7 +219,8 @@ def test_a_data_folder_is_found_beside_the_sweep_and_an_edit_in_it_counts(tmp_pa
     assert optimum() == pytest.approx(1)
 
 
-def test_a_run_whose_file_changes_meanwhile_fails_and_the_others_are_kept(base, tmp_path):
+def test_a_run_whose_file_changes_meanwhile_fails_and_the_others_are_kept(base, tmp_path, in_this_process):
+    in_this_process()
     (code := tmp_path / "mine.py").write_text(
         TROUBLEMAKERS.replace("os._exit(3)", "open(__file__, 'a').write('#')")
     )
