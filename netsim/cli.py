@@ -1,5 +1,6 @@
 """The `netsim` command. Each command imports what it needs when it runs, so that help is instant."""
 
+import gc
 import io
 import json
 import os
@@ -7,6 +8,7 @@ import signal
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, redirect_stdout
+from importlib import import_module
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -96,6 +98,15 @@ def guarded(as_json: bool = False) -> Iterator[None]:
         raise typer.Exit(2 if isinstance(error, ScenarioError) else 1) from None
 
 
+def _load_core() -> None:
+    """Imports make many objects and no garbage, so the collector is spared them, now and at exit."""
+    if "netsim.api" not in sys.modules:
+        gc.disable()
+        import_module("netsim.api")
+        gc.freeze()
+        gc.enable()
+
+
 def _print_json(value: Any) -> None:
     typer.echo(json.dumps(value, indent=2, default=str))
 
@@ -157,6 +168,7 @@ def run(
     2 on bad input; 130 if interrupted.
     """
     with guarded(as_json):
+        _load_core()
         changes = overrides(assignments)
         result = netsim.run(
             scenario, out=out, engine=engine, workers=workers, set=changes, progress=not quiet
@@ -173,6 +185,7 @@ def resume(
 ) -> None:
     """Go on with a run from its last checkpoint. --set may change [stop] and workers."""
     with guarded(as_json):
+        _load_core()
         result = netsim.resume(folder, set=overrides(assignments), progress=not quiet)
     close(result, as_json)
 
@@ -187,6 +200,7 @@ def check(
 ) -> None:
     """Validate a scenario, and show what would run."""
     with guarded(as_json):
+        _load_core()
         from netsim.api import prepare
         from netsim.output.folder import strict_json
         from netsim.output.terminal import check_text, plan_figures
@@ -245,6 +259,7 @@ def sweep(
 ) -> None:
     """Run a scenario over a grid of settings and seeds."""
     with guarded():
+        _load_core()
         from netsim.sweep import run_sweep
 
         result = run_sweep(source, out, jobs, scheduler, overrides(assignments))

@@ -4,7 +4,7 @@ import itertools
 from array import array
 from collections.abc import Iterable
 from pathlib import Path
-from typing import TextIO
+from typing import IO
 
 import numpy as np
 
@@ -44,7 +44,7 @@ class Metrics:
         """`earlier` has the rows that a resumed run keeps."""
         self._columns: tuple[str, ...] = ()
         self._figures = array("d")
-        self._file: TextIO | None = None
+        self._file: IO[str] | None = None
         if earlier is not None and len(earlier):
             self._columns = columns_of(earlier)
             self._figures.frombytes(earlier.tobytes())

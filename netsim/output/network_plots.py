@@ -46,7 +46,7 @@ def _by_hops(agents: int, source: Array, target: Array) -> Array:
     hops[apart & np.isinf(hops)] = hops.max(where=np.isfinite(hops), initial=1) + 1
 
     def laplacian(weights: Array) -> Array:
-        return np.diag(weights.sum(axis=1)) - weights
+        return np.asarray(np.diag(weights.sum(axis=1)) - weights)
 
     # Points of the plane are complex numbers. They start on a circle, in order.
     places = np.exp(2j * np.pi * np.arange(agents) / agents)

@@ -171,12 +171,16 @@ def test_on_dask_a_run_that_kills_its_worker_fails_alone_and_the_rest_are_as_eve
 
 def test_losing_the_scheduler_midway_is_one_error(base, monkeypatch):
     distributed = pytest.importorskip("distributed", reason="needs the dask extra")
+    client_class, clients = distributed.Client, []
+    monkeypatch.setattr(
+        distributed, "Client", lambda *a, **k: clients.append(client_class(*a, **k)) or clients[0]
+    )
     cluster = distributed.LocalCluster(n_workers=1, processes=False, protocol="tcp://", **ON_LOOPBACK)
     with cluster, pools.dask_pool(cluster.scheduler_address, 1) as pool:
         results = pool([Task(base, {})] * 2)
         assert next(results)[1].summary["status"] == "converged"
         # How long the client tries to reconnect.
-        monkeypatch.setattr(distributed.Client.current(), "_timeout", 0.1)
+        monkeypatch.setattr(clients[0], "_timeout", 0.1)
         cluster.close()
         with pytest.raises(ConnectionError, match="is gone"):
             next(results)
