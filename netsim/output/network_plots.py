@@ -48,13 +48,13 @@ def _by_hops(agents: int, source: Array, target: Array) -> Array:
     def laplacian(weights: Array) -> Array:
         return np.asarray(np.diag(weights.sum(axis=1)) - weights)
 
-    # Points of the plane are complex numbers. They start on a circle, in order.
-    places = np.exp(2j * np.pi * np.arange(agents) / agents)
+    angles = 2 * np.pi * np.arange(agents) / agents
+    places: Array = np.column_stack([np.cos(angles), np.sin(angles)])
     inverse = np.linalg.inv(laplacian(hops**-2) + 1 / agents)
     for _ in range(200):
-        distances = np.maximum(np.abs(places[:, None] - places), 1e-9)
-        places = inverse @ (laplacian(1 / (hops * distances)) @ places)
-    return np.column_stack([places.real, places.imag])
+        squares = sum(np.subtract.outer(along, along) ** 2 for along in places.T)
+        places = inverse @ (laplacian(1 / (hops * np.sqrt(squares + 1e-18))) @ places)
+    return places
 
 
 def _on_a_map(coordinates: Array, source: Array, target: Array) -> Array:
