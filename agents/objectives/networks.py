@@ -72,7 +72,11 @@ class ResNet18(ImageClassifier):
                 self.path = nn.Sequential(
                     convolution(before, after, 3, stride), nn.ReLU(), convolution(after, after, 3, 1)
                 )
-                self.shortcut = nn.Identity() if stride == 1 else convolution(before, after, 1, stride)
+                # A strided 1 x 1 convolution, in two steps. In one, with few channels and those side by side,
+                # PyTorch 2.13 on the CPU gives wrong gradients and overruns a buffer.
+                self.shortcut = nn.Identity()
+                if stride > 1:
+                    self.shortcut = nn.Sequential(nn.AvgPool2d(1, stride), convolution(before, after, 1, 1))
 
             def forward(self, x: Any) -> Any:
                 return (self.path(x) + self.shortcut(x)).relu()

@@ -10,7 +10,7 @@ import math
 import os
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import cached_property
 from importlib import import_module
 from itertools import pairwise
@@ -64,7 +64,7 @@ class TorchObjective(Objective):
 
     def inputs(self, features: Any) -> Any:
         """What the module is given for a tensor of rows. Bytes are scaled to [0, 1]."""
-        numbers = features.to(self._flat.dtype)
+        numbers = features.to(self._dtype)
         return numbers / 255 if features.dtype == self._torch.uint8 else numbers
 
     def __init__(self, shards: Shards, dtype: str | None = None, **parameters: Any) -> None:
@@ -77,16 +77,12 @@ class TorchObjective(Objective):
         if "OMP_NUM_THREADS" not in os.environ:
             # Otherwise the limit on BLAS's threads may or may not catch PyTorch, by when it was first used.
             torch.set_num_threads(thread_count())
-        self._device = _find_device(torch, self.device)
+        self._device, self._dtype = _find_device(torch, self.device), getattr(torch, self.dtype.name)
         # What is not trained must be the same at every agent, so the scenario's seed has no part in it.
-        self._module = copy.deepcopy(self._build(0)).to(self._device, getattr(torch, self.dtype.name))
+        self._module = copy.deepcopy(self._build(0)).to(self._device, self._dtype)
         self._parameters = _trainable(self._module)
-        # As views of one vector, they are all set by one copy.
-        self._flat = torch.cat([parameter.detach().reshape(-1) for parameter in self._parameters])
         self._sizes = [parameter.numel() for parameter in self._parameters]
-        for parameter, part in zip(self._parameters, self._flat.split(self._sizes)):
-            parameter.data = part.view(parameter.shape)
-        self.dimension = len(self._flat)
+        self.dimension = sum(self._sizes)
         self._buffers = {name: buffer.clone() for name, buffer in self._module.named_buffers()}
         self._module.train()
         self._norms = [
@@ -94,6 +90,7 @@ class TorchObjective(Objective):
             for layer in self._module.modules()
             if layer.training and getattr(layer, "track_running_stats", False)
         ]
+        self._recurrent = any(isinstance(layer, torch.nn.RNNBase) for layer in self._module.modules())
         #: The point at which the module is ready to be measured, if any.
         self._settled: Array | None = None
 
@@ -107,7 +104,7 @@ class TorchObjective(Objective):
         return {"classes": max(2, int(everyone.labels.max()) + 1)} if cls.label_kind == "classes" else {}
 
     def _build(self, seed: int) -> Any:
-        with self._seeded(seed):
+        with self._repeatable(seed):
             module = self.module()
         if not isinstance(module, self._torch.nn.Module) or not _trainable(module):
             raise ScenarioError(
@@ -118,7 +115,7 @@ class TorchObjective(Objective):
 
     def start(self, seed: int) -> Array:
         parts = [parameter.detach().cpu().reshape(-1) for parameter in _trainable(self._build(seed))]
-        return np.asarray(self._torch.cat(parts).to(self._flat.dtype).numpy())
+        return np.asarray(self._torch.cat(parts).to(self._dtype).numpy())
 
     def curvature(self) -> Curvature:
         return Curvature()
@@ -137,17 +134,30 @@ class TorchObjective(Objective):
         ]
 
     @contextmanager
-    def _seeded(self, seed: int) -> Iterator[None]:
-        """PyTorch's own draws follow from the seed, and the caller's generators are left as they were."""
-        torch = self._torch
-        devices = [self._device.index] if self._device.type == "cuda" else []
-        with torch.random.fork_rng(devices):
-            for generator in (torch.default_generator, *(torch.cuda.default_generators[k] for k in devices)):
-                generator.manual_seed(seed)
+    def _repeatable(self, seed: int, cudnn: bool = True) -> Iterator[None]:
+        """PyTorch's own draws follow from the seed. The caller's generators and flags are put back after."""
+        torch, on_cuda = self._torch, self._device.type == "cuda"
+        with (
+            torch.random.fork_rng([self._device] if on_cuda else [], device_type="cuda"),
+            ExitStack() as stack,
+        ):
+            torch.default_generator.manual_seed(seed)
+            if on_cuda:
+                stack.enter_context(torch.cuda.device(self._device))
+                torch.cuda.manual_seed(seed)
+                # By default a convolution may sum in any order, and keeps 10 bits of its float32 inputs:
+                # too few for the difference of two gradients at nearby points.
+                backend = torch.backends.cudnn
+                stack.enter_context(
+                    backend.flags(enabled=cudnn and backend.enabled, deterministic=True, allow_tf32=False)
+                )
             yield
 
     def _load(self, x: Array) -> None:
-        self._flat.copy_(self._torch.from_numpy(np.require(x, requirements=["C", "W"])))
+        # One by one, and not as views of a vector: a module may move a parameter, as cuDNN's RNNs do.
+        flat = self._torch.from_numpy(np.require(x, requirements=["C", "W"])).to(self._device)
+        for parameter, part in zip(self._parameters, flat.split(self._sizes)):
+            parameter.detach().copy_(part.view_as(parameter))
         for name, buffer in self._module.named_buffers() if self._buffers else ():
             buffer.detach().copy_(self._buffers[name])
 
@@ -157,7 +167,7 @@ class TorchObjective(Objective):
         if self._settled is not None:
             self._settled = None
             self._module.train()
-        with self._seeded(key), self._torch.enable_grad():
+        with self._repeatable(key), self._torch.enable_grad():
             yield
 
     def _outputs(self, features: Any, rows: Array) -> Any:
@@ -174,7 +184,7 @@ class TorchObjective(Objective):
     def _differentiate(self, loss: Any, out: Array) -> Array:
         slopes = self._torch.autograd.grad(loss, self._parameters, materialize_grads=True)
         for part, slope in zip(self._torch.from_numpy(out).split(self._sizes), slopes):
-            part.view(slope.shape).copy_(slope)
+            part.view(slope.shape).copy_(slope.to_dense())
         return out
 
     def _add_l2(self, gradient: Array, x: Array) -> Array:
@@ -215,12 +225,13 @@ class TorchObjective(Objective):
             return
         for layer in self._norms:
             layer.reset_running_stats()
-            layer.momentum = None  # a plain mean over the passes
             layer.train()
         # Shuffled, since a pass over one agent's rows would miss the variance between the agents.
         rows = np.random.default_rng(0).permutation(np.concatenate(self._measured))
-        with self._torch.no_grad():
-            for chunk in _chunks(rows[:_CALIBRATION_ROWS]):
+        with self._repeatable(0), self._torch.no_grad():
+            for passes, chunk in enumerate(_chunks(rows[:_CALIBRATION_ROWS]), 1):
+                for layer in self._norms:
+                    layer.momentum = 1 / passes  # a plain mean; None gives that for batch norm alone
                 self._outputs(self.shards.features, chunk)
         self._module.eval()
 
@@ -233,7 +244,11 @@ class TorchObjective(Objective):
         shards, l2 = self.shards, self.shards.mean_l2
         self._settle(x)
         value, slope, hits = l2 / 2 * float(np.square(x).sum()), l2 * x if gradient else None, 0
-        with self._torch.set_grad_enabled(gradient):
+        # cuDNN cannot differentiate an RNN in evaluation mode.
+        with (
+            self._repeatable(0, cudnn=not (gradient and self._recurrent)),
+            self._torch.set_grad_enabled(gradient),
+        ):
             for measured in self._measured:
                 for rows in _chunks(measured):
                     loss, outputs = self._loss(shards.features, shards.labels, rows)
@@ -250,7 +265,7 @@ class TorchObjective(Objective):
             return None
         self._settle(x)
         measured = _spread(len(labels), self.test_rows)
-        with self._torch.no_grad():
+        with self._repeatable(0), self._torch.no_grad():
             hits = sum(self._hits(self._outputs(features, rows), labels[rows]) for rows in _chunks(measured))
         return hits / len(measured)
 

@@ -14,9 +14,8 @@ from netsim_agents.objectives.pytorch import TorchObjective
 torch = pytest.importorskip("torch", reason="needs PyTorch: pip install 'netsim-opt[torch]'")
 nn = torch.nn
 
-rng = np.random.default_rng(0)
 LABELS = np.repeat(np.arange(3), 80)
-FEATURES = rng.standard_normal((240, 5)) + 3 * np.eye(3, 5)[LABELS] + 10
+FEATURES = np.random.default_rng(0).standard_normal((240, 5)) + 3 * np.eye(3, 5)[LABELS] + 10
 
 
 @pytest.fixture(autouse=True)
@@ -100,6 +99,66 @@ def test_batch_norm_is_measured_with_the_statistics_of_everyones_rows():
     assert objective.evaluate(x).value == pytest.approx(loss.item(), rel=0.01)
 
 
+def test_a_module_that_draws_even_when_measured_repeats_and_leaves_the_callers_stream_alone():
+    class Jittered(Noisy):
+        def inputs(self, features):
+            return super().inputs(features) + torch.randn(features.shape)
+
+    objective = held(Jittered)
+    x, before = objective.start(0), torch.get_rng_state()
+    first = objective.evaluate(x), objective.accuracy(x, FEATURES, LABELS)
+    assert torch.equal(torch.get_rng_state(), before)
+    torch.manual_seed(1)
+    objective.evaluate(x + 1)
+    assert (objective.evaluate(x), objective.accuracy(x, FEATURES, LABELS)) == first
+
+
+def test_a_module_that_moves_its_parameters_is_still_given_x():
+    # As a limit on the weights does, and flatten_parameters on CUDA.
+    class Limited(nn.Linear):
+        def forward(self, rows):
+            self.weight.data = self.weight.data.clamp(-100, 100)
+            return super().forward(rows)
+
+    plain, moving = (
+        held(type("Own", (TorchObjective,), {"module": lambda self, layer=layer: layer(5, 3)}))
+        for layer in (nn.Linear, Limited)
+    )
+    for seed in range(2):
+        x = np.tile(plain.start(seed + 1), (3, 1))
+        np.testing.assert_array_equal(moving.gradient(x), plain.gradient(x))
+
+
+def test_instance_norm_is_measured_with_statistics_too():
+    class Normed(TorchObjective):
+        def module(self):
+            norm = nn.InstanceNorm1d(1, track_running_stats=True)
+            return nn.Sequential(nn.Unflatten(1, (1, 5)), norm, nn.Flatten(), nn.Linear(5, 3))
+
+    objective = held(Normed)
+    x = objective.start(0)
+    scaled = (FEATURES - FEATURES.mean()) / np.sqrt(FEATURES.var(axis=1, ddof=1).mean())
+    loss = nn.functional.cross_entropy(
+        torch.tensor(scaled @ x[:15].reshape(3, 5).T + x[15:]), torch.tensor(LABELS)
+    )
+    assert objective.evaluate(x).value == pytest.approx(loss.item(), rel=1e-4)
+
+
+def test_a_sparse_embedding_has_the_gradient_of_a_dense_one():
+    class Words(TorchObjective):
+        sparse = False
+
+        def module(self):
+            return nn.Sequential(nn.Embedding(20, 2, sparse=self.sparse), nn.Flatten(), nn.Linear(10, 3))
+
+        def inputs(self, features):
+            return features.long()
+
+    dense, sparse = held(Words), held(Words, sparse=True)
+    x = np.tile(dense.start(0), (3, 1))
+    np.testing.assert_allclose(sparse.gradient(x), dense.gradient(x), atol=1e-6)
+
+
 def test_engines_agree_in_single_precision_and_learn():
     settings = {"stop.iterations": 30, "method.rho": 0.05, "method.step": 0.03}
     whole = run(Noisy, settings)
@@ -148,7 +207,7 @@ def test_another_loss_reaches_its_own_optimum():
         def criterion(self, outputs, labels):
             return nn.functional.mse_loss(outputs[:, 0], labels)
 
-    features = rng.standard_normal((30, 5))
+    features = np.random.default_rng(1).standard_normal((30, 5))
     settings = {"problem.data": (features, features @ np.arange(5.0)), "problem.test_data": None}
     result = run(Regression, settings | {"method": {"name": "d-psgd", "step": 0.1}, "stop.iterations": 100})
     np.testing.assert_allclose(result.x, np.tile(np.arange(5), (3, 1)), atol=1e-2)
@@ -157,7 +216,7 @@ def test_another_loss_reaches_its_own_optimum():
 
 def test_a_measurement_looks_at_evenly_spaced_rows_and_says_so():
     objective = held(Linear, measured_rows=60)
-    x = rng.standard_normal(15)
+    x = np.random.default_rng(2).standard_normal(15)
     assert objective.evaluate(x).value == pytest.approx(
         held(Linear, FEATURES[::4], LABELS[::4]).evaluate(x).value
     )
@@ -166,7 +225,7 @@ def test_a_measurement_looks_at_evenly_spaced_rows_and_says_so():
 
 
 def images(*shape):
-    return rng.integers(0, 256, (6, *shape), np.uint8), np.arange(6) % 3
+    return np.random.default_rng(3).integers(0, 256, (6, *shape), np.uint8), np.arange(6) % 3
 
 
 def test_the_cnn_is_the_papers():
@@ -193,9 +252,15 @@ def test_resnet_18_has_the_usual_body_and_the_papers_head():
 
 @pytest.mark.parametrize(("shape", "shrink"), [((3, 64, 64), 4), ((1, 28, 28), 1), ((3, 33, 70), 2)])
 def test_a_narrow_resnet_descends_on_images_of_any_size(shape, shrink):
-    objective = held(ResNet18, *images(*shape), agents=1, width=2, shrink=shrink)
+    objective, exact = (
+        held(ResNet18, *images(*shape), agents=1, width=2, shrink=shrink, dtype=dtype)
+        for dtype in ("float32", "float64")
+    )
     x = objective.start(0)
-    assert objective.evaluate(x - 0.01 * objective.gradient(x[None])[0]).value < objective.evaluate(x).value
+    gradient, expected = objective.gradient(x[None])[0], exact.gradient(x[None].astype(float))[0]
+    # Double precision takes other kernels.
+    assert np.linalg.norm(gradient - expected) < 1e-3 * np.linalg.norm(expected)
+    assert objective.evaluate(x - 0.01 * gradient).value < objective.evaluate(x).value
 
 
 class Mismatched(TorchObjective):
