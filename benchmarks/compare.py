@@ -58,6 +58,7 @@ COMPARISONS = {
             LOOP: Loop(numpy_loops.plain, 400),
             "NumPy loop, dense shards": Loop(numpy_loops.dense, 200),
             "NumPy floor, one block-diagonal matrix": Loop(numpy_loops.block_diagonal, 400),
+            "NumPy floor, each agent mixing for itself": Loop(numpy_loops.agent_by_agent, 400),
             TVOPT: Peer("tvopt", 150),
             TVOPT + PACKED: Peer("tvopt", 150, packed=True),
             DECENT_BENCH: Peer("decent-bench", 100),

@@ -1,17 +1,13 @@
 """What all losses of the form mean_k loss(<a_k, x>, label_k) share."""
 
 from functools import cached_property
-from itertools import pairwise
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from netsim import Array, Curvature, Evaluation, Objective, ScenarioError, Shards
-from netsim_agents.objectives import eigenvalues, newton, threads
+from netsim import Array, Curvature, Evaluation, Objective, ScenarioError, Shards, threads
+from netsim_agents.objectives import eigenvalues, newton
 from netsim_agents.objectives.rows import Entries, Product, Rows, quickest_form, stack_rows
-
-#: The fewest stored numbers that pay for waking a thread.
-_PER_THREAD = 150_000
 
 
 class _Group(NamedTuple):
@@ -45,10 +41,8 @@ class LinearModel(Objective):
         self._scale = shards.labels.astype(self.dtype) if self.label_kind == "signs" else None
         # The form is chosen before the groups, so that the number of threads changes no bit.
         self._stored = quickest_form(shards.features, shards.offsets)
-        agents = len(shards.l2)
-        groups = max(1, min(self._stored.size // _PER_THREAD, agents, threads.thread_count()))
-        edges = np.arange(groups + 1) * agents // groups
-        self._groups = [self._group(first, last) for first, last in pairwise(edges)]
+        shares = threads.shares(len(shards.l2), self._stored.size)
+        self._groups = [self._group(share.start, share.stop) for share in shares]
         self._first_rows = shards.offsets[:-1, None]
         self._picked: dict[bytes, tuple[Product, Array]] = {}
 

@@ -20,7 +20,7 @@ import numpy as np
 
 from netsim import Array, Curvature, Evaluation, Objective, ScenarioError, Shards
 from netsim.objective import LabelKind
-from netsim_agents.objectives.threads import thread_count
+from netsim.threads import thread_count
 
 #: Rows in one pass, when there are more than a minibatch.
 _CHUNK = 100

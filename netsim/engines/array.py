@@ -103,7 +103,7 @@ class Everyone(Agent):
         setup, links, clocks = self.setup, self.links, self.resumed
         # Agents that compute alike share their slots.
         in_step = clocks is self._in_step or setup.deadline or clocks.min() == clocks.max()
-        sent = int(clocks[0]) if in_step else clocks[setup.source]
+        sent = int(clocks[0]) if in_step else clocks.take(setup.source)
         delays = links.send(sent, self.iteration, size, present)
         common = links.common_delay
         if in_step and common is not None and 0 <= common <= (setup.deadline or NEVER - 1):
@@ -119,11 +119,11 @@ class Everyone(Agent):
             return None if count == len(heard) else heard
         if len(delays):
             due = sent + delays if present is None else (sent + delays) * present
-            latest = np.maximum.reduceat(due[setup.by_target], setup.first_in[:-1])
+            np.maximum.at(latest := clocks.copy(), setup.target, due)
             if latest.max() >= NEVER:
                 self.unused += int(np.count_nonzero(delays != GONE))
                 self._stall(due >= NEVER)
-            self.resumed = np.maximum(clocks, latest)
+            self.resumed = latest
             self.tally.delivered += len(due) if present is None else int(np.count_nonzero(present))
         return present
 

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from netsim import threads
 from netsim.arrays import Array
 from netsim.rounds.layout import Layout
 from netsim.setup import Setup
@@ -13,6 +14,8 @@ from netsim.setup import Setup
 _DENSE_RATIO, _DENSE_CELLS = 6, 2000
 #: For so few links, making a sparse matrix costs more than using it, so those of each size are kept.
 _FEW_LINKS = 500
+#: From this many multiplications, threads gain more than joining their rows costs.
+_THREADED_WORK = 2**20
 
 
 class MixingMatrix:
@@ -27,10 +30,12 @@ class MixingMatrix:
             self._scratch: Any = np.zeros((setup.agents, setup.agents), dtype)
             self._cells = rows * setup.agents + columns
         else:
-            numbered = sparse.coo_array((np.arange(1.0, len(rows) + 1), (rows, columns))).tocsr()
+            cells = rows.astype(np.int32), columns.astype(np.int32)
+            numbered = sparse.coo_array((np.arange(1.0, len(rows) + 1), cells)).tocsr()
             self._cells = np.argsort(numbered.data)
             self._scratch = numbered.astype(dtype)
         self._whole: dict[int, Any] = {}
+        self._bands: dict[int, list[tuple[slice, Any]]] = {}
 
     def times(self, x: Array, own: int, weights: Array | None = None, leaving: Array | None = None) -> Array:
         """Each agent takes `weights` of its neighbours' values, and gives up `leaving` of its own."""
@@ -38,7 +43,25 @@ class MixingMatrix:
             return np.asarray(self._filled(own, weights, weights if leaving is None else leaving) @ x)
         if own not in self._whole:
             self._whole[own] = self._filled(own, self._setup.weight, self._setup.weight).copy()
-        return np.asarray(self._whole[own].dot(x))
+        if self._dense or self._scratch.nnz * x.shape[1] < _THREADED_WORK:
+            return np.asarray(self._whole[own].dot(x))
+        return self._times_on_threads(np.ascontiguousarray(x), own)
+
+    def _times_on_threads(self, x: Array, own: int) -> Array:
+        """A large product waits on memory, and each core brings a cache. Rows are summed as they were."""
+        if own not in self._bands:
+            whole = self._whole[own]
+            self._bands[own] = [
+                (rows, whole[rows]) for rows in threads.shares(len(x), whole.nnz * x.shape[1])
+            ]
+        product = np.empty_like(x)
+
+        def fill(band: tuple[slice, Any]) -> None:
+            rows, weights = band
+            product[rows] = weights @ x
+
+        threads.for_each(fill, self._bands[own])
+        return product
 
     def _filled(self, own: int, weights: Array, leaving: Array) -> Any:
         diagonal = own - np.bincount(self._setup.target, leaving, self._setup.agents)

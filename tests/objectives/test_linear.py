@@ -5,7 +5,7 @@ from scipy.special import expit, logsumexp, softmax
 
 from netsim.problem import build_problem
 from netsim.scenario.problem import ProblemSettings
-from netsim_agents.objectives import eigenvalues, linear
+from netsim_agents.objectives import eigenvalues
 
 # Each row's loss, and its derivative in the scores z.
 FORMULAS = {
@@ -90,7 +90,7 @@ def test_huge_points_give_finite_gradients_in_the_precision_asked_for(name, form
 @pytest.mark.parametrize("sizes", SIZES.values(), ids=SIZES)
 def test_the_number_of_threads_changes_no_bit(form, sizes, monkeypatch):
     problem, _ = make("logistic", sizes, form)
-    monkeypatch.setattr(linear, "_PER_THREAD", 1)
+    monkeypatch.setattr("netsim.threads._LEAST_WORK", 1)
     x, results = np.random.default_rng(0).normal(size=(len(sizes), 4)), set()
     for threads in "123":
         monkeypatch.setenv("NETSIM_THREADS", threads)

@@ -7,6 +7,9 @@ from typing import Any
 
 import numpy as np
 
+#: The fewest multiplications that pay for waking a thread.
+_LEAST_WORK = 150_000
+
 
 def thread_count() -> int:
     """$NETSIM_THREADS, or the cores that this process may use, up to 8."""
@@ -16,12 +19,18 @@ def thread_count() -> int:
     return min(cores or 1, 8)
 
 
+def shares(items: int, work: int) -> list[slice]:
+    """Consecutive ranges of the items, one for each thread that this many multiplications can use."""
+    count = max(1, min(work // _LEAST_WORK, items, thread_count()))
+    return [slice(items * share // count, items * (share + 1) // count) for share in range(count)]
+
+
 @cache
 def _pool(helpers: int) -> Any:
     from concurrent.futures import ThreadPoolExecutor
 
     # Floating-point settings are per thread. A diverging run is reported by the observer.
-    return ThreadPoolExecutor(helpers, "netsim-gradient", lambda: np.seterr(all="ignore"))
+    return ThreadPoolExecutor(helpers, "netsim", lambda: np.seterr(all="ignore"))
 
 
 def for_each(job: Callable[[Any], None], items: Sequence[Any]) -> None:
