@@ -7,6 +7,13 @@ from difflib import get_close_matches
 class ScenarioError(ValueError):
     """Bad input, found before any agent starts. The message names the key or line, and the mend."""
 
+    def __init__(self, message: str) -> None:
+        # A line stays readable, whatever value it quotes.
+        lines = (
+            line if len(line) <= 700 else f"{line[:250]} ... {line[-400:]}" for line in message.split("\n")
+        )
+        super().__init__("\n".join(lines))
+
 
 def suggest(name: str, known: Iterable[str]) -> str:
     """The nearest known name as a question, or all of them if none is near."""

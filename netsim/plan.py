@@ -3,20 +3,18 @@
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, cast, get_type_hints
-
-from pydantic import ConfigDict, TypeAdapter, ValidationError
+from typing import Any, cast
 
 from netsim import registry
 from netsim.arrays import Array
 from netsim.checkpoint import Checkpoint
-from netsim.errors import ScenarioError, suggest
+from netsim.errors import ScenarioError
 from netsim.limits import check_dimension, check_memory
-from netsim.method import Constants, Method, parameter_names, parameters_of
+from netsim.method import Constants, Method, parameters_of
 from netsim.problem import Problem, build_problem
 from netsim.scenario.compile import make_setup, make_timeline
 from netsim.scenario.remarks import WARNING, remarks_on
-from netsim.scenario.schema import MethodSettings, Scenario, Stop
+from netsim.scenario.schema import Scenario, Stop
 from netsim.scenario.timeline import TimelineBuilder
 from netsim.setup import Setup
 from netsim.topology.build import build_graph
@@ -66,7 +64,7 @@ class Plan:
 
 def make_plan(scenario: Scenario) -> Plan:
     scenario = scenario.model_copy(update={"stop": _with_a_budget(scenario.stop)})
-    method = build_method(scenario.method)
+    method = scenario.method.build()
     graph = build_graph(scenario.topology, scenario.seed, uniform_weights=method.needs_weights == "uniform")
     conditions, events = make_timeline(scenario, graph, method.uses_rounds)
     check_dimension(graph.agents, scenario.problem.dimension or 0, scenario.problem.dtype)
@@ -82,10 +80,8 @@ def make_plan(scenario: Scenario) -> Plan:
     remarks += _configure(method, setup.constants)
     engine, reason = _choose_engine(scenario, setup, method)
     workers = _count_workers(scenario, engine, graph.agents)
-    name = type(scenario.method.name) if isinstance(scenario.method.name, Method) else scenario.method.name
-    chosen = {key: value for key, value in parameters_of(method).items() if value is not None}
     resolved: dict[str, Any] = {
-        "method": MethodSettings.model_construct(name=name, **chosen),
+        "method": scenario.method.resolved(method),
         "topology": scenario.topology.model_copy(update=graph.resolved),
     }
     if not method.uses_rounds:
@@ -112,38 +108,6 @@ def _with_a_budget(stop: Stop) -> Stop:
         return stop
     has_target = any(getattr(stop, target) is not None for target in TARGETS)
     return stop.model_copy(update={"iterations": 100_000 if has_target else 1000})
-
-
-def build_method(settings: MethodSettings) -> Method:
-    given, named = dict(settings.model_extra or {}), settings.name
-    if isinstance(named, Method):
-        given, named = parameters_of(named) | given, type(named)
-    if not isinstance(named, str | type):
-        raise ScenarioError(f'method.name: {named!r} is not a name. Give one such as "mudag".')
-    kind = registry.find("methods", named, "method.name")
-    if not (isinstance(kind, type) and issubclass(kind, Method)):
-        raise ScenarioError(f"method.name: {named} is not a subclass of netsim.Method.")
-    fields = parameter_names(kind)
-    for key, value in given.items():
-        if key not in fields:
-            hint = (
-                suggest(key, fields) if fields else "It has none; parameters are the fields of a @dataclass."
-            )
-            raise ScenarioError(f"method.{key}: {kind.name or kind.__name__} has no such parameter. {hint}")
-        try:
-            given[key] = _validator(kind, key).validate_python(value)
-        except ValidationError as error:
-            expected = " or ".join(each["msg"].removeprefix("Input should be ") for each in error.errors())
-            raise ScenarioError(f"method.{key}: {value!r} should be {expected}.") from None
-    try:
-        return kind(**given)
-    except Exception as error:
-        raise ScenarioError(f"method: {registry.users_traceback(error)}") from error
-
-
-def _validator(kind: type, field: str) -> TypeAdapter[Any]:
-    annotation = get_type_hints(kind, include_extras=True)[field]
-    return TypeAdapter(annotation, config=ConfigDict(arbitrary_types_allowed=True, allow_inf_nan=False))
 
 
 def _configure(method: Method, constants: Constants) -> list[str]:

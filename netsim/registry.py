@@ -11,6 +11,7 @@ from types import ModuleType
 from typing import Any, Literal
 
 from netsim.errors import ScenarioError, suggest
+from netsim.units import plain_name
 
 Kind = Literal["methods", "objectives"]
 
@@ -29,14 +30,10 @@ def _bundled(kind: Kind) -> dict[str, type]:
     return {vars(cls)["name"]: cls for cls in _named_classes(kind)}
 
 
-def _plain(name: str) -> str:
-    return name.strip().lower().replace("_", "-")
-
-
 def _plugins(kind: Kind) -> dict[str, Any]:
     from importlib.metadata import entry_points
 
-    return {_plain(entry.name): entry for entry in entry_points(group=f"netsim.{kind}")}
+    return {plain_name(entry.name): entry for entry in entry_points(group=f"netsim.{kind}")}
 
 
 def known(kind: Kind) -> dict[str, type]:
@@ -56,15 +53,15 @@ def find(kind: Kind, name: str | type, key: str) -> Any:
         return name
     if ":" in name:
         return load_reference(name, key)
-    if _plain(name) in _bundled(kind):
-        return _bundled(kind)[_plain(name)]
+    if plain_name(name) in _bundled(kind):
+        return _bundled(kind)[plain_name(name)]
     if name.endswith(".py"):
         raise ScenarioError(f'{key}: name the class in the file too, as in "{Path(name).name}:MyClass".')
     plugins = _plugins(kind)
-    if _plain(name) not in plugins:
+    if plain_name(name) not in plugins:
         raise ScenarioError(f"{key}: {name!r} is not known. {suggest(name, [*_bundled(kind), *plugins])}")
     try:
-        return plugins[_plain(name)].load()
+        return plugins[plain_name(name)].load()
     except Exception as error:
         raise ScenarioError(f"{key}: the plug-in {name} failed to load.\n{users_traceback(error)}") from error
 
@@ -72,11 +69,19 @@ def find(kind: Kind, name: str | type, key: str) -> Any:
 def load_reference(reference: str, key: str) -> Any:
     """What "file.py:name" or "package.module:name" stands for."""
     home, _, attribute = reference.rpartition(":")
+    if not attribute or not (home.endswith(".py") or all(part.isidentifier() for part in home.split("."))):
+        raise ScenarioError(
+            f'{key}: cannot read {reference!r}. Write "file.py:name" or "package.module:name".'
+        )
     if home.endswith(".py") and not Path(home).is_file():
         raise ScenarioError(f"{key}: there is no file {home}. Paths are relative to the scenario file.")
     try:
         module = _run_file(Path(home)) if home.endswith(".py") else importlib.import_module(home)
     except Exception as error:
+        if isinstance(error, ModuleNotFoundError) and f"{home}.".startswith(f"{error.name}."):
+            raise ScenarioError(
+                f'{key}: there is no module {home}. Install it, or name a file: "{home}.py:{attribute}".'
+            ) from None
         raise ScenarioError(f"{key}: {home} failed to load.\n{users_traceback(error)}") from error
     if not hasattr(module, attribute):
         defined = [name for name, value in vars(module).items() if callable(value)]

@@ -1,4 +1,4 @@
-"""Durations, rates and shares as people write them. Time is integer nanoseconds throughout."""
+"""Durations, rates, shares and names as people write them. Time is integer nanoseconds throughout."""
 
 import re
 from decimal import Decimal
@@ -7,16 +7,19 @@ SECOND = 10**9
 MILLISECOND = 10**6
 #: Later than any event, yet safe to add to in 64 bits.
 NEVER = 2**61
+#: A year: the longest duration that a scenario may give.
+LONGEST = 365 * 24 * 3600 * SECOND
+#: A decimal number, as a pattern that a long run of digits cannot slow.
+NUMBER = r"[-+]?(?:\d{1,99}(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d{1,3})?"
 
 _DURATIONS = {"h": 3600 * SECOND, "min": 60 * SECOND, "s": SECOND, "ms": MILLISECOND, "us": 1000, "ns": 1}
 _SPELLINGS = {"sec": "s", "second": "s", "seconds": "s", "msec": "ms", "\u00b5s": "us", "\u03bcs": "us"}
 _PREFIXES = {"t": 10**12, "g": 10**9, "m": 10**6, "k": 10**3, "": 1}
-_LONGEST = 365 * 24 * 3600 * SECOND
-_QUANTITY = re.compile(r"\s*([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d{1,3})?)\s*([^\d\s,.]*)\s*")
+_QUANTITY = re.compile(rf"({NUMBER})\s*([^\d\s,.]*)")
 
 
 def _split(value: object, example: str) -> tuple[Decimal, str]:
-    match = _QUANTITY.fullmatch(str(value))
+    match = _QUANTITY.fullmatch(str(value).strip())
     if not match:
         raise ValueError(f"cannot read {value!r}. Write it like {example}")
     if Decimal(match[1]) < 0:
@@ -32,7 +35,7 @@ def parse_duration(value: object) -> int:
     unit = _SPELLINGS.get(unit.lower(), unit.lower()) or "s"
     if unit not in _DURATIONS:
         raise ValueError(f"{value!r} has an unknown unit. Use one of {', '.join(_DURATIONS)}")
-    if number * _DURATIONS[unit] > _LONGEST:
+    if number * _DURATIONS[unit] > LONGEST:
         raise ValueError(f"{value!r} is past the limit of a year")
     return round(number * _DURATIONS[unit])
 
@@ -67,3 +70,8 @@ def parse_share(value: object) -> float:
     if unit not in ("", "%") or share > 1:
         raise ValueError(f'{value!r} is not between 0 and 100%. Write it like "5%" or 0.05')
     return share
+
+
+def plain_name(name: str) -> str:
+    """So that "Ring" and "by_label" are understood."""
+    return name.strip().lower().replace("_", "-")

@@ -55,6 +55,16 @@ def test_a_broken_plug_in_is_named_and_hides_no_other(plug_in):
         fit("broken")
 
 
-def test_a_file_without_its_class_gets_the_mend():
-    with pytest.raises(ScenarioError, match=r'"mine\.py:MyClass"'):
-        run(scenario(method={"name": "mine.py"}))
+@pytest.mark.parametrize(
+    ("name", "said"),
+    [
+        ("mine.py", r'"mine\.py:MyClass"'),
+        ("mine:Mine", r'no module mine\. .*"mine\.py:Mine"'),
+        (":", "cannot read"),
+        ("os:", "cannot read"),
+        pytest.param("x" * 5000, "is not known", id="long"),
+    ],
+)
+def test_a_name_that_stands_for_nothing_gets_the_mend_in_one_line(name, said):
+    with pytest.raises(ScenarioError, match=rf"^(?=.{{20,700}}\Z).*{said}"):
+        run(scenario(method={"name": name}))

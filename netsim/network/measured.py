@@ -14,13 +14,12 @@ from netsim.text.files import blaming, read_lines
 from netsim.text.rows import read_rows
 from netsim.text.square import MOST_COLUMNS, Square, square_matrix
 from netsim.topology.graph import Graph
-from netsim.units import MILLISECOND, SECOND
+from netsim.units import LONGEST, MILLISECOND, SECOND
 
 EARTH_RADIUS = 6_371_008.8
 #: Metres a second: two thirds of the speed in a vacuum.
 LIGHT_IN_FIBRE = 299_792_458 * 2 / 3
-#: A year.
-_LONGEST_MS = 365 * 24 * 3600 * 1000
+_LONGEST_MS = LONGEST // MILLISECOND
 
 
 def round_trip_latencies(path: str | Path, sites: Sequence[str | int] | None, graph: Graph) -> Array:

@@ -19,7 +19,7 @@ from netsim.scenario.schema import Scenario
 from netsim.scenario.timeline import TimelineBuilder
 from netsim.setup import ComputeCost, Setup
 from netsim.topology.graph import Graph, one_way_margin
-from netsim.units import MILLISECOND, SECOND
+from netsim.units import LONGEST, MILLISECOND, SECOND
 
 #: The iteration budget of a run that has another.
 UNLIMITED = 10**12
@@ -91,6 +91,7 @@ def make_setup(
     slowdown = np.resize(np.array(compute.slowdown), graph.agents)
     tick = compute.tick or _longest_delay(conditions, size)
     mean_iteration = max(compute.gradient, tick) / float(np.mean(1 / slowdown))
+    interval = math.ceil(min(scenario.measure.every * mean_iteration, LONGEST))
     return Setup(
         seed=scenario.seed,
         constants=constants,
@@ -114,7 +115,7 @@ def make_setup(
         keeps_flows=bool(reconciles and wipes_links),
         iterations=scenario.stop.iterations or UNLIMITED,
         measure_every=scenario.measure.every,
-        measure_interval=scenario.measure.interval or math.ceil(scenario.measure.every * mean_iteration),
+        measure_interval=scenario.measure.interval or interval,
         trace=scenario.measure.trace,
     )
 

@@ -9,6 +9,7 @@ from typing import Any, get_args
 
 from netsim.errors import ScenarioError, suggest
 from netsim.scenario.schema import Status
+from netsim.units import NUMBER
 
 _MESSAGES = "sent delivered lost late resent corrupted duplicates dropped cut discarded in_flight"
 _LATENESS = "p50_ms p99_ms max_ms within_1ms host_share missed_deadlines"
@@ -41,7 +42,7 @@ _COMPARISONS: dict[str, Callable[[Any, Any], bool]] = {
 }
 _ERRORS = ("suboptimality", "consensus_error", "distance", "stationary_gap", "drift")
 _BOUNDS = {"min": ">=", "max": "<="}
-_COMPARISON = re.compile(r"\s*(<=|>=|==|!=|<|>)\s*([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)\s*")
+_COMPARISON = re.compile(rf"\s*(<=|>=|==|!=|<|>)\s*({NUMBER})\s*")
 
 
 @dataclass(frozen=True)

@@ -60,7 +60,7 @@ def _reference(value: Any, info: ValidationInfo) -> Any:
 
 
 def _choice(value: Any) -> Any:
-    return value.strip().lower().replace("_", "-") if isinstance(value, str) else value
+    return units.plain_name(value) if isinstance(value, str) else value
 
 
 _TEXT_OR_NUMBER = WithJsonSchema({"type": ["string", "number"]})
@@ -79,5 +79,5 @@ Count = Annotated[int, Field(ge=1, le=10**12)]
 Positive = Annotated[float, Field(gt=0)]
 AgentNumber = Annotated[int, Field(ge=0)]
 Pair = tuple[AgentNumber, AgentNumber]
-#: Annotates a Literal, so that "Ring" and "by_label" are understood.
+#: Annotates a choice of names.
 AnyCase = BeforeValidator(_choice)

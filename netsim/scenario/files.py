@@ -2,6 +2,7 @@
 
 import re
 import tomllib
+from collections.abc import Iterable
 from importlib import resources
 from os.path import expanduser
 from pathlib import Path
@@ -10,6 +11,8 @@ from typing import Any
 from netsim.errors import ScenarioError, suggest
 
 MAX_FILE_BYTES = 32 * 2**20
+#: Of tables and lists within each other.
+MOST_DEPTH = 32
 
 #: What a line that TOML refuses looks like, and the mend. The first that fits is given.
 _MISTAKES = (
@@ -42,12 +45,12 @@ def short_name(path: Path) -> str:
 
 def locate(source: str | Path, sweeps: bool = False) -> Path:
     """The file that a path, a run's folder or a bundled name stands for."""
-    path, known = Path(expanduser(source)), bundled(sweeps)
+    path = Path(expanduser(source))
     kind = "sweep" if sweeps else "scenario"
     try:
         if path.exists() and not path.is_dir():
             return path
-        for name, file in known.items():
+        for name, file in (known := bundled(sweeps)).items():
             if str(source).lower() in (name, file.name, f"{file.parent.name}/{name}"):
                 return file
         for file in (path / f"{kind}.toml", Path(f"{path}.toml")):
@@ -74,13 +77,27 @@ def read_toml(path: Path) -> dict[str, Any]:
         raise ScenarioError(f"{path}: is past the limit of {MAX_FILE_BYTES >> 20} MB. Is it a data file?")
     try:
         text = content.decode("utf-8-sig")
-        return tomllib.loads(text)
+        return parse_toml(text)
     except UnicodeDecodeError:
         raise ScenarioError(f"{path}: is not UTF-8 text. Save it as UTF-8.") from None
     except tomllib.TOMLDecodeError as error:
         raise ScenarioError(f"{path}{_syntax_message(str(error), text)}") from None
     except (RecursionError, ValueError):
         raise ScenarioError(f"{path}: has a value that is nested too deeply or too long.") from None
+
+
+def parse_toml(text: str) -> dict[str, Any]:
+    """Raises ValueError or RecursionError, also for what Python could read but not work with or print."""
+
+    def check(values: Iterable[Any], depth: int) -> None:
+        for value in values:
+            if depth > MOST_DEPTH or (isinstance(value, int) and value.bit_length() > 1000):
+                raise ValueError
+            if isinstance(value, dict | list):
+                check(value.values() if isinstance(value, dict) else value, depth + 1)
+
+    check([table := tomllib.loads(text)], 0)
+    return table
 
 
 def _syntax_message(complaint: str, text: str) -> str:

@@ -1,6 +1,5 @@
 """Dotted keys: which ones a scenario has, and setting them."""
 
-import tomllib
 from collections.abc import Iterator, Mapping
 from functools import cache
 from os.path import exists
@@ -11,6 +10,7 @@ from pydantic.fields import FieldInfo
 
 from netsim.errors import ScenarioError
 from netsim.scenario.fields import Section
+from netsim.scenario.files import MOST_DEPTH, parse_toml
 
 #: Keys whose value may be a path, or "file.py:name".
 PATH_KEYS = {
@@ -51,17 +51,20 @@ def _inner(section: type[Section] | None, key: Any) -> type[Section] | None:
 
 
 def as_table(value: Any, section: type[Section] | None) -> Any:
-    """A copy in dicts and lists with keys in the schema's spelling. Data and graphs are not copied."""
+    """A copy in dicts and lists with keys in the schema's spelling. What is not a table is not copied."""
     if isinstance(value, Section):
+        section = type(value)
         given = {
             # Durations and rates are held as plain numbers, and dumped with their units.
             name: value.model_dump(include={name})[name] if isinstance(held, int | float) else held
-            for name in type(value).model_fields
+            for name in section.model_fields
             if (held := getattr(value, name)) is not None
             and (name in value.model_fields_set or isinstance(held, Section | list | dict))
         }
-        aliases = {name: field.alias or name for name, field in type(value).model_fields.items()}
+        aliases = {name: field.alias or name for name, field in section.model_fields.items()}
         value = {aliases[name]: held for name, held in given.items()} | (value.model_extra or {})
+    if section is None:
+        return value
     if isinstance(value, list):
         return [as_table(item, section) for item in value]
     if not isinstance(value, dict):
@@ -73,7 +76,7 @@ def as_table(value: Any, section: type[Section] | None) -> Any:
         if key not in table:
             table[key] = held
         elif isinstance(held, dict) and isinstance(table[key], dict) and not held.keys() & table[key].keys():
-            table[key] |= held
+            table[key] = table[key] | held
         else:
             raise ScenarioError(f"{key}: is given twice, in different spellings. Keep one.")
     return table
@@ -87,7 +90,11 @@ def parse_assignments(assignments: list[str]) -> dict[str, Any]:
         if not equals or not key:
             raise ScenarioError(f"--set {assignment}: write it as KEY=VALUE, such as network.loss=5%.")
         try:
-            overrides[key] = tomllib.loads(f"value = {text}")["value"] if text else None
+            assignment.encode()
+        except UnicodeEncodeError:
+            raise ScenarioError(f"--set {assignment!r}: is not UTF-8 text.") from None
+        try:
+            overrides[key] = parse_toml(f"value = {text}")["value"] if text else None
         except (ValueError, RecursionError):
             overrides[key] = text
     return overrides
@@ -97,6 +104,8 @@ def override(table: dict[str, Any], overrides: Mapping[str, Any], section: type[
     """Set dotted keys in a table. A number picks from a list, or appends to it; None removes the key."""
     for dotted, value in overrides.items():
         parts = dotted.replace("[", ".").replace("]", "").split(".")
+        if len(parts) > MOST_DEPTH:
+            raise ScenarioError(f"{dotted}: is nested too deeply.")
         holder: Any = table
         inner: type[Section] | None = section
         misspelt = False
@@ -122,6 +131,9 @@ def override(table: dict[str, Any], overrides: Mapping[str, Any], section: type[
             else:
                 raise ScenarioError(f"{dotted}: {above} is a single value, with no keys inside it.")
             if depth + 1 < len(parts):
+                # What `as_table` did not copy is still the caller's.
+                if isinstance(held := holder[key], dict | list):
+                    holder[key] = held.copy()
                 holder = holder[key]
         # A misspelt key stays, for validation to report.
         if value is None and not misspelt:

@@ -14,7 +14,6 @@ from netsim.scenario.fields import (
     File,
     OneOf,
     Pair,
-    Positive,
     Rate,
     Section,
     Share,
@@ -121,7 +120,9 @@ class Compute(Section):
     """Its spread, drawn afresh for each agent and step, as `network.jitter` is."""
     distribution: Law = "uniform"
     """The law of the cost."""
-    slowdown: list[Annotated[Positive, Field(le=1e6)]] = Field(default_factory=lambda: [1.0], min_length=1)
+    slowdown: list[Annotated[float, Field(ge=1e-6, le=1e6)]] = Field(
+        default_factory=lambda: [1.0], min_length=1
+    )
     """A factor on each agent's cost. A list shorter than the agents repeats."""
     tick: Annotated[Duration, Field(gt=0)] | None = None
     """The least that an iteration of a method without rounds costs. Default: the longest delay, or 1ms."""

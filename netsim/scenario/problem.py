@@ -8,6 +8,7 @@ from pydantic import BeforeValidator, Field, ValidationInfo, WithJsonSchema, mod
 from netsim.data import MAX_DIMENSION
 from netsim.errors import ScenarioError, suggest
 from netsim.scenario.fields import AnyCase, Count, Positive, Reference, Section, beside_scenario
+from netsim.units import plain_name
 
 
 def _source(value: Any, info: ValidationInfo) -> Any:
@@ -21,7 +22,7 @@ def _source(value: Any, info: ValidationInfo) -> Any:
     if not isinstance(value, str | Path):
         return value
     path = beside_scenario(value, info)
-    name = str(value).strip().lower().replace("_", "-")
+    name = plain_name(str(value))
     names = [*DATASETS, "rest" if info.field_name == "test_data" else "synthetic"]
     if name in names and not path.is_file():
         return name

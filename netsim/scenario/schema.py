@@ -2,24 +2,16 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import ConfigDict, Field
+from pydantic import Field
 
 from netsim.scenario.events import Event
 from netsim.scenario.fields import AnyCase, Count, Duration, Positive, Reference, Section, Share
+from netsim.scenario.method import MethodSettings
 from netsim.scenario.network import Compute, Network, Sync
 from netsim.scenario.problem import ProblemSettings
 from netsim.scenario.topology import TopologySettings
 
 Status = Literal["converged", "finished", "diverged", "stalled", "failed", "interrupted"]
-
-
-class MethodSettings(Section):
-    """The method. Other keys are its parameters."""
-
-    model_config = ConfigDict(extra="allow")
-
-    name: Reference
-    """A name from `netsim list`, or "my_file.py:MyMethod"."""
 
 
 class Stop(Section):

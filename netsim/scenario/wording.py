@@ -62,9 +62,8 @@ def explain(error: ValidationError, table: dict[str, Any], root: type[Section]) 
 
 
 def printable(message: str) -> str:
-    """One line of a readable length, whatever the value quoted in it."""
-    shown = message if len(message) <= 700 else f"{message[:400]} ... {message[-250:]}"
-    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in shown)
+    """One line, whatever the value quoted in it."""
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in message)
 
 
 def _place(detail: ErrorDetails, table: Any) -> tuple[str | int, ...]:

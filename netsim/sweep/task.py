@@ -18,7 +18,6 @@ from netsim.errors import ScenarioError, suggest
 from netsim.method import parameters_of
 from netsim.output.folder import strict_json
 from netsim.output.metrics import no_metrics
-from netsim.plan import build_method
 from netsim.registry import users_traceback
 from netsim.scenario.load import load_scenario
 from netsim.scenario.store import stored_text
@@ -68,7 +67,7 @@ class Task:
 
     def check(self) -> None:
         """Refuse what is wrong with the scenario as written, without loading its data."""
-        method = build_method(load_scenario(self.table).method)
+        method = load_scenario(self.table).method.build()
         for key in self.multiples.keys() - (known := parameters_of(method)).keys():
             raise ScenarioError(f"tune.{key}: the method has no such parameter. {suggest(key, known)}")
 

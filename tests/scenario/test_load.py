@@ -104,6 +104,10 @@ def test_a_file_saved_another_way_means_the_same(load, saved):
         ("seed = 3", 'engine = "discreet"', "Did you mean 'discrete'?"),
         ("seed = 3", "format = 2\nnovelty = 1", "in format 2, and this netsim reads format 1"),
         ("messages.lost", "messages.lots", "Did you mean 'messages.lost'?"),
+        pytest.param("seed = 3", f"seed = 0x{'f' * 5000}", "too long", id="unprintable number"),
+        pytest.param("seed = 3", f"seed{'.a' * 1200} = 3", "nested too deeply", id="deep key"),
+        pytest.param('"20ms"', f'"{"9" * 10**6},"', 'Write it like "20ms"', id="a million digits"),
+        pytest.param("{ min = 1 }", f'"< {"9" * 10**6}"', "cannot read", id="a million digits expected"),
     ],
 )
 def test_a_mistake_gets_one_line_with_the_file_and_the_mend(load, clean, typed, message):
@@ -132,6 +136,8 @@ def test_overrides_reach_into_tables_and_lists(load):
         ("sed=", "Did you mean 'seed'"),
         ("events.5.at=1s", "events is a list of 1"),
         ("seed.x=1", "single value"),
+        ("description=caf\udce9", "is not UTF-8"),
+        pytest.param(f"problem.parameters{'.a' * 1200}=1", "nested too deeply", id="deep key"),
     ],
 )
 def test_a_bad_override_is_explained(load, typed, message):
@@ -158,6 +164,13 @@ def test_a_scenario_object_is_overridden_in_a_copy_that_shares_its_data(load):
     for table in ("events", "method", "sync", "expect"):
         assert getattr(changed, table) == getattr(original, table)
     assert changed.network.links == original.network.links
+
+
+def test_overrides_leave_the_callers_dict_as_it_was():
+    source = {"topology": {"edges": [[0, 1], [1, 2]]}, "problem": {}, "method": {"name": "dgd"}}
+    changed = load_scenario(source, {"topology.edges.1.0": 0, "topology.edges.2": [2, 3]})
+    assert changed.topology.edges == [(0, 1), (0, 2), (2, 3)]
+    assert source["topology"] == {"edges": [[0, 1], [1, 2]]}
 
 
 def test_a_misspelt_bundled_name_suggests_the_nearest():
