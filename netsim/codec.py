@@ -58,12 +58,15 @@ def _decode(depth: int, code: int, data: bytes) -> Any:
     return _RECORDS[parts[0]](**parts[1])
 
 
+_HOOKS = [partial(_decode, depth + 1) for depth in range(_DEEPEST + 1)]
+
+
 def pack(value: Any) -> bytes:
     return bytes(msgpack.packb(value, default=_encode))
 
 
-def unpack(data: bytes, depth: int = 0) -> Any:
-    return msgpack.unpackb(data, ext_hook=partial(_decode, depth + 1), strict_map_key=False)
+def unpack(data: bytes | memoryview, depth: int = 0) -> Any:
+    return msgpack.unpackb(data, ext_hook=_HOOKS[depth], strict_map_key=False)
 
 
 def packer() -> Callable[[Any], bytes]:

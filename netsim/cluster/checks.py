@@ -47,7 +47,7 @@ def fits(value: Any, shape: Any) -> bool:
     return type(value) is shape if isinstance(shape, type) else bool(shape(value))
 
 
-def decode(frame: bytes, shapes: Shapes) -> list[Any]:
+def decode(frame: bytes | memoryview, shapes: Shapes) -> list[Any]:
     """`shapes` has the shape of each kind of record's details."""
     try:
         records = codec.unpack(frame)

@@ -19,7 +19,7 @@ from netsim.cluster import checks
 from netsim.cluster.addresses import Address
 from netsim.cluster.connection import Connection
 from netsim.cluster.keys import COORDINATOR, Key
-from netsim.cluster.stream import HEADER, NOTE, PIECE_BYTES, Header, Malformed, Stream, header_of
+from netsim.cluster.stream import HEADER, NOTE, PIECE_BYTES, Buffer, Header, Malformed, Stream, header_of
 from netsim.engines.zmq.descriptors import reserve_descriptors
 from netsim.engines.zmq.wire import LOOPBACK, Outlet, PullInlet, open_context
 from netsim.engines.zmq.worker import HEARTBEAT_SECONDS
@@ -104,7 +104,7 @@ class Link(Outlet):
 
 class Arrival(NamedTuple):
     link: Link
-    frame: bytes
+    frame: Buffer
     through: int
     #: By `time.monotonic_ns`.
     time: int
@@ -181,14 +181,14 @@ class Exchange:
                 if part.more:
                     self._socket.recv_multipart(copy=False)
                     raise Malformed
-                self._take(member, part.bytes)
+                self._take(member, part.buffer)
             except Malformed:
                 self._counts["malformed_frames"] += 1
 
-    def _take(self, member: int, packet: bytes) -> None:
+    def _take(self, member: int, packet: Buffer) -> None:
         header, body, link = header_of(packet), packet[HEADER.size :], self.links.get(member)
         if header.kind == NOTE and not header.target:
-            self.hellos[member] = body
+            self.hellos[member] = bytes(body)
         elif link and link.expects(header) and (whole := link.stream.receive(header, body)):
             self._arrivals.append(Arrival(link, *whole, time.monotonic_ns()))
 

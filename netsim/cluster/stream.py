@@ -31,6 +31,9 @@ MOST_FRAME_BYTES = 2**31
 #: A receiver that has nothing to send acknowledges after this many pieces.
 ACKNOWLEDGE_EVERY = 16
 
+#: Pieces are views of a frame or of a packet, so that a large frame is not copied at each step.
+Buffer = bytes | memoryview
+
 
 class Header(NamedTuple):
     kind: int
@@ -46,7 +49,7 @@ class Malformed(Exception):
     """No process that keeps to the protocol sends this."""
 
 
-def header_of(packet: bytes) -> Header:
+def header_of(packet: Buffer) -> Header:
     if len(packet) < HEADER.size or packet[0] > AGAIN:
         raise Malformed
     return Header._make(HEADER.unpack_from(packet))
@@ -62,17 +65,17 @@ class Stream:
         #: What this end's notes say, and the latest that came.
         self.note = self.their_note = b""
         #: (kind, bytes) of the pieces from number `_acknowledged` on.
-        self.backlog: deque[tuple[int, bytes]] = deque()
+        self.backlog: deque[tuple[int, Buffer]] = deque()
         self.backlog_bytes = 0
         self.recoveries = self.resent = 0
         self._acknowledged = self._attempt = 0
         self._expected = self._consumed = self._told = 0
         self._asked = -1
-        self._pieces: list[bytes] = []
+        self._pieces: list[Buffer] = []
         #: Received and not yet consumed.
         self._held_bytes = 0
 
-    def _emit(self, kind: int, number: int, body: bytes, attempt: int) -> None:
+    def _emit(self, kind: int, number: int, body: Buffer, attempt: int) -> None:
         self._told, silence = self._consumed, min(int(1000 * self.silence), 2**32 - 1)
         self._transmit(HEADER.pack(kind, self.mine, self.theirs, number, self._told, attempt, silence) + body)
 
@@ -82,14 +85,17 @@ class Stream:
                 f"A frame of {len(frame):,} bytes is past the limit of 2 GiB. Use more workers."
             )
         self.backlog_bytes += len(frame)
-        for start in range(0, len(frame), PIECE_BYTES):
-            kind, piece = (
-                PIECE if start + PIECE_BYTES < len(frame) else LAST,
-                frame[start : start + PIECE_BYTES],
-            )
-            if self.open:
-                self._emit(kind, self._acknowledged + len(self.backlog), piece, self._attempt)
-            self.backlog.append((kind, piece))
+        rest: Buffer = frame
+        while len(rest) > PIECE_BYTES:
+            view = memoryview(rest)
+            self._send_piece(PIECE, view[:PIECE_BYTES])
+            rest = view[PIECE_BYTES:]
+        self._send_piece(LAST, rest)
+
+    def _send_piece(self, kind: int, piece: Buffer) -> None:
+        if self.open:
+            self._emit(kind, self._acknowledged + len(self.backlog), piece, self._attempt)
+        self.backlog.append((kind, piece))
 
     def send_note(self) -> None:
         self._emit(NOTE, self._acknowledged + len(self.backlog) if self.open else 0, self.note, self._attempt)
@@ -98,7 +104,7 @@ class Stream:
         for number, (kind, piece) in enumerate(islice(self.backlog, first - self._acknowledged, None), first):
             self._emit(kind, number, piece, self._attempt)
 
-    def receive(self, header: Header, body: bytes) -> tuple[bytes, int] | None:
+    def receive(self, header: Header, body: Buffer) -> tuple[Buffer, int] | None:
         """Take a packet of the other end's. If it completes a frame: that, and what `consume` needs."""
         kind, source, _, number, consumed, attempt, silence = header
         sent = self._acknowledged + len(self.backlog) if self.open else 0
@@ -124,19 +130,21 @@ class Stream:
             self._asked = attempt
             self._emit(AGAIN, self._expected, b"", attempt)
         if kind == NOTE:
-            self.their_note = body
+            self.their_note = bytes(body)
             return None
         # What finds no room is asked for again later.
         if number != self._expected or self._held_bytes + len(body) > MOST_FRAME_BYTES:
             return None
         self._expected, self._held_bytes = number + 1, self._held_bytes + len(body)
+        if kind == LAST and not self._pieces:
+            return body, self._expected
         self._pieces.append(body)
         if kind == PIECE:
             return None
         frame, self._pieces = b"".join(self._pieces), []
         return frame, self._expected
 
-    def consume(self, frame: bytes, through: int) -> None:
+    def consume(self, frame: Buffer, through: int) -> None:
         self._consumed, self._held_bytes = through, self._held_bytes - len(frame)
         if through - self._told >= ACKNOWLEDGE_EVERY:
             self.send_note()
