@@ -16,5 +16,7 @@ ENTRYPOINT ["netsim"]
 COPY --from=requirements /requirements.txt /
 RUN python3 -m venv /opt/netsim && pip install --requirement /requirements.txt
 COPY . /src
-RUN pip install --no-deps /src && rm -r /src/build
+# The official images ship no bytecode, and a container may not save any: each would compile the same modules.
+RUN pip install --no-deps /src && rm -r /src/build \
+    && python3 -c "import netsim.api, netsim.cli, netsim.cluster.gathering, netsim.cluster.worker"
 USER 65534:65534

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from netsim.engines.reports import AgentFailure
+from netsim.machine import reuse_large_blocks
 from netsim.observer.observer import Observer
 from netsim.observer.summary import sum_up
 from netsim.observer.trace import MOST_EVENTS, Trace
@@ -39,8 +40,7 @@ def execute(
     observer = Observer(plan, on_row, cancel, folder, began)
     trace = Trace(folder / "trace.json", plan.setup) if folder and plan.setup.trace else None
     plan.setup.trace = trace is not None
-    # Once it has freed a block this large, glibc reuses smaller ones instead of faulting each in afresh.
-    np.empty(30 * 2**20, np.uint8)
+    reuse_large_blocks()
     try:
         # Overflow in a diverging run is reported as divergence.
         with np.errstate(over="ignore", invalid="ignore"):

@@ -41,7 +41,7 @@ def _gather(folder: Path, wait: float) -> Key:
     files = [folder.with_name(name_of(worker)) / "public" for worker in range(count)]
     secret, public = _own_pair(folder)
     _await(lambda: [file.parent.name for file in files if not file.exists()], wait)
-    key = Key(COORDINATOR, secret, [*(file.read_text("ascii") for file in files), public])
+    key = Key(COORDINATOR, secret, [*(file.read_text("ascii") for file in files), public]).checked()
     write_text(folder / "members", "\n".join(key.public))
     return key
 
@@ -55,7 +55,7 @@ def _join(folder: Path, worker: int, wait: float) -> Key:
 
     # A list without this key is an earlier run's.
     _await(lambda: [] if public in members() else ["the coordinator"], wait)
-    return Key(worker, secret, members())
+    return Key(worker, secret, members()).checked()
 
 
 def _own_pair(folder: Path) -> tuple[str, str]:

@@ -3,7 +3,7 @@
 import json
 import os
 import struct
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import zmq
@@ -27,13 +27,15 @@ class Key:
     #: The workers' in order, and last the coordinator's.
     public: list[str]
 
-    def __post_init__(self) -> None:
+    def checked(self) -> "Key":
+        """Raises ValueError if it is damaged."""
         if not (
             self.member in range(COORDINATOR, self.workers)
             and all(len(_binary(key)) == 32 for key in [self.secret, *self.public])
             and zmq.curve_public(self.secret.encode()).decode() == self.public[self.member]
         ):
             raise ValueError("the key is damaged")
+        return self
 
     @property
     def workers(self) -> int:
@@ -89,7 +91,7 @@ def write_keys(folder: Path, workers: int) -> None:
             folder / f"{name_of(key.member)}.key", os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600
         )
         with open(descriptor, "w") as file:
-            json.dump({"format": FORMAT, **asdict(key)}, file, indent=1)
+            json.dump({"format": FORMAT, **vars(key)}, file, indent=1)
 
 
 def read_key(path: Path, coordinator: bool) -> Key:
@@ -98,7 +100,7 @@ def read_key(path: Path, coordinator: bool) -> Key:
             contents = json.loads(file.read(_MOST_BYTES))
         if (version := contents.pop("format")) != FORMAT:
             raise ScenarioError(f"{path} is in format {version}. Use the netsim that made it.")
-        key = Key(**contents)
+        key = Key(**contents).checked()
     except ScenarioError:
         raise
     except OSError as error:

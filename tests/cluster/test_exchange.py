@@ -1,6 +1,7 @@
 """Two exchanges in this process, over real sockets on the loopback address."""
 
 import random
+import resource
 import socket
 import threading
 from contextlib import suppress
@@ -128,6 +129,17 @@ def test_an_oversized_packet_ends_its_connection_unread(pair):
         pair.until(lambda: events.poll(0))
         client.disable_monitor()
     assert pair.received == []
+
+
+def test_there_are_descriptors_for_a_link_each_way_to_every_member():
+    key, limits = make_keys(100)[0], resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (256, limits[1]))
+    try:
+        Exchange(key, Address("127.0.0.1", 0), {}).close()
+        # A socket's own descriptor, and one for each connection.
+        assert resource.getrlimit(resource.RLIMIT_NOFILE)[0] > 3 * 100
+    finally:
+        resource.setrlimit(resource.RLIMIT_NOFILE, limits)
 
 
 def test_a_port_in_use_is_named(pair):

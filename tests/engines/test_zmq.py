@@ -130,18 +130,17 @@ def test_agents_run_in_the_workers_with_their_own_rows_and_one_blas_thread(worke
     assert x[:, 2:].tolist() == [[1, 20]] * 4
 
 
-@pytest.mark.parametrize("fail", [False, True])
-def test_a_run_leaves_no_process_descriptor_or_file(scratch, fail, monkeypatch):
+def test_a_run_leaves_no_process_descriptor_or_file(scratch, monkeypatch):
     monkeypatch.setenv("TMPDIR", str(scratch))
     monkeypatch.setattr(tempfile, "tempdir", str(scratch))
     this = psutil.Process()
     probe(iterations=2)
     children, descriptors = set(this.children(recursive=True)), this.num_fds()
-    summary = probe(iterations=2, method={"fail": fail}).summary
-    assert summary["status"] == ("failed" if fail else "finished")
-    assert set(this.children(recursive=True)) <= children
-    assert this.num_fds() <= descriptors
-    assert not list(scratch.iterdir())
+    for fail, status in ((False, "finished"), (True, "failed")):
+        assert probe(iterations=2, method={"fail": fail}).summary["status"] == status
+        assert set(this.children(recursive=True)) <= children
+        assert this.num_fds() <= descriptors
+        assert not list(scratch.iterdir())
 
 
 def test_a_long_computation_is_not_taken_for_silence_or_a_stall():

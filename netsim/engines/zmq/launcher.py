@@ -21,13 +21,14 @@ import zmq
 from netsim.engines.zmq.descriptors import reserve_descriptors
 from netsim.engines.zmq.session import Session
 from netsim.engines.zmq.wire import Inlet, Outlet, PullInlet, PushOutlet, open_context
+from netsim.machine import usable_cores
 from netsim.method import parameters_of
 from netsim.observer.observer import Observer
 from netsim.observer.trace import Trace
 from netsim.plan import Plan
 from netsim.units import SECOND
 
-#: A socket's path holds about 100 characters.
+#: A socket's path holds about 100 bytes.
 _LONGEST_FOLDER = 60
 #: Multiplications in one local gradient, past which BLAS gains from several threads.
 _THREADED_WORK = 10**7
@@ -76,7 +77,7 @@ def run(plan: Plan, observer: Observer, trace: Trace | None) -> None:
         observer.end("failed", str(error))
         return
     with ExitStack() as stack:
-        short = len(tempfile.gettempdir()) < _LONGEST_FOLDER
+        short = len(tempfile.gettempdirb()) < _LONGEST_FOLDER
         folder = tempfile.mkdtemp(prefix="netsim-", dir=None if short else "/tmp")
         stack.callback(shutil.rmtree, folder, ignore_errors=True)
         context = open_context(plan.workers)
@@ -129,7 +130,7 @@ def _job(plan: Plan, crowded: bool) -> tuple[bytes, list[str]]:
 
 @contextmanager
 def _nursery(plan: Plan, folder: str) -> Iterator[tuple["subprocess.Popen[bytes]", int]]:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    cores = usable_cores()
     job, homes = _job(plan, crowded=plan.workers > cores)
     threads = (
         max(1, cores // plan.workers) if plan.problem.rows * plan.problem.dimension > _THREADED_WORK else 1
