@@ -107,7 +107,7 @@ def key_rows(section: type[Section]) -> list[list[str]]:
 
 def scenario_reference() -> str:
     parts, seen = [NOTICE + "\n", SCENARIO_OPENING], set()
-    for path, section in tables(Scenario):
+    for path, section in tables(Scenario).items():
         if section in seen:
             continue
         seen.add(section)

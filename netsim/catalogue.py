@@ -5,7 +5,8 @@ from collections.abc import Callable
 from typing import Any
 
 from netsim import registry
-from netsim.scenario.files import bundled, read_toml
+from netsim.scenario.files import bundled
+from netsim.scenario.toml import read_toml
 
 
 def first_line(thing: Any) -> str:

@@ -4,7 +4,8 @@ from functools import cache
 
 import pytest
 
-from netsim.scenario.files import bundled, read_toml
+from netsim.scenario.files import bundled
+from netsim.scenario.toml import read_toml
 from netsim.testing import assert_run
 
 FAULTS = {name: path for name, path in bundled().items() if path.parent.name == "faults"}

@@ -106,6 +106,8 @@ class ConservesTheWrongThing(Sound):
 
 
 class Biased(Sound):
+    policies = ()
+
     def move(self, agent):
         return self.step * self.g
 
@@ -177,7 +179,7 @@ def test_agents_that_share_memory_are_caught():
     board = {}
 
     class Peeks(Sound):
-        rowwise = False
+        rowwise, policies = False, ()
 
         async def start(self, agent):
             board.clear()
@@ -191,5 +193,6 @@ def test_agents_that_share_memory_are_caught():
 
 
 def test_parameters_can_be_set():
-    assert "diverged" in complaints(Sound(step=50.0))["exact"]
-    assert "exact" in check_method(Sound(step=50.0), set={"method.step": 0.3}, zmq=False)
+    hasty = type("Hasty", (Sound,), {"policies": ()})(step=50.0)
+    assert "diverged" in complaints(hasty)["exact"]
+    assert "exact" in check_method(hasty, set={"method.step": 0.3}, zmq=False)

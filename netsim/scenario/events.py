@@ -4,6 +4,7 @@ import importlib
 import inspect
 import pkgutil
 from collections.abc import Iterator
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, get_args
 
 from pydantic import Field, create_model, model_validator
@@ -59,6 +60,9 @@ class Event(_Keys):
 
     def _actions(self) -> list[Action]:
         return [action for name, action in ACTIONS.items() if getattr(self, name) is not None]
+
+    def stored(self, folder: Path) -> dict[str, Any]:
+        return self.model_dump(by_alias=True, exclude_defaults=True)
 
     @model_validator(mode="before")
     @classmethod

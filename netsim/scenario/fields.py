@@ -26,6 +26,10 @@ class Section(BaseModel):
         extra="forbid", use_attribute_docstrings=True, allow_inf_nan=False, arbitrary_types_allowed=True
     )
 
+    def stored(self, folder: Path) -> dict[str, Any]:
+        """This table for `folder`/scenario.toml."""
+        return self.model_dump(by_alias=True)
+
 
 class OneOf:
     """Annotates a str as Literal would, with names that are declared elsewhere."""

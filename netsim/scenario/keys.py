@@ -1,6 +1,6 @@
 """Dotted keys: which ones a scenario has, and setting them."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from functools import cache
 from os.path import exists
 from pathlib import Path
@@ -10,7 +10,7 @@ from pydantic.fields import FieldInfo
 
 from netsim.errors import ScenarioError
 from netsim.scenario.fields import Section
-from netsim.scenario.files import MOST_DEPTH, parse_toml
+from netsim.scenario.toml import MOST_DEPTH, parse_toml
 
 #: Keys whose value may be a path, or "file.py:name".
 PATH_KEYS = {
@@ -31,12 +31,14 @@ def section_in(annotation: Any) -> type[Section] | None:
     return next(filter(None, map(section_in, get_args(annotation))), None)
 
 
-def tables(section: type[Section], path: str = "") -> Iterator[tuple[str, type[Section]]]:
-    """A table and every table inside it, with their dotted names."""
-    yield path, section
-    for key, field in keys_of(section).items():
-        if inner := section_in(field.annotation):
-            yield from tables(inner, f"{path}.{key}".lstrip("."))
+@cache
+def tables(section: type[Section], path: str = "") -> dict[str, type[Section]]:
+    """A table and every table inside it, by their dotted names."""
+    found = {path: section}
+    for key in keys_of(section):
+        if inner := _inner(section, key):
+            found |= tables(inner, f"{path}.{key}".lstrip("."))
+    return found
 
 
 def spelling(key: Any, section: type[Section] | None) -> Any:
@@ -45,9 +47,13 @@ def spelling(key: Any, section: type[Section] | None) -> Any:
     return plain if section and plain in keys_of(section) else key
 
 
+@cache
+def _inner_tables(section: type[Section]) -> dict[str, type[Section] | None]:
+    return {key: section_in(field.annotation) for key, field in keys_of(section).items()}
+
+
 def _inner(section: type[Section] | None, key: Any) -> type[Section] | None:
-    field = keys_of(section).get(key) if section else None
-    return section_in(field.annotation) if field else None
+    return _inner_tables(section).get(key) if section else None
 
 
 def as_table(value: Any, section: type[Section] | None) -> Any:

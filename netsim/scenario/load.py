@@ -9,9 +9,10 @@ from pydantic import ValidationError
 
 from netsim.errors import ScenarioError
 from netsim.scenario.expect import conditions
-from netsim.scenario.files import locate, read_toml
+from netsim.scenario.files import locate
 from netsim.scenario.keys import as_table, override
 from netsim.scenario.schema import Scenario
+from netsim.scenario.toml import read_toml
 from netsim.scenario.wording import explain, printable
 
 Source: TypeAlias = str | Path | dict[str, Any] | Scenario

@@ -1,5 +1,6 @@
 """The `[method]` table: from its keys to a method, and back once the method has chosen its defaults."""
 
+from pathlib import Path
 from typing import Any, Self, get_type_hints
 
 from pydantic import ConfigDict, TypeAdapter, ValidationError
@@ -40,6 +41,10 @@ class MethodSettings(Section):
         name = type(self.name) if isinstance(self.name, Method) else self.name
         chosen = {key: value for key, value in parameters_of(method).items() if value is not None}
         return self.model_construct(name=name, **chosen)
+
+    def stored(self, folder: Path) -> dict[str, Any]:
+        # Not dumped: pydantic would take a user's dataclass or array apart.
+        return {"name": self.name, **(self.model_extra or {})}
 
 
 def _checked(kind: type[Method], key: str, value: Any) -> Any:

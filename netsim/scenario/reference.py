@@ -37,7 +37,7 @@ def written_default(field: FieldInfo) -> Any:
 def json_schema() -> dict[str, Any]:
     schema = Scenario.model_json_schema(schema_generator=_ForToml)
     described = schema["$defs"]
-    for _, section in tables(Scenario):
+    for section in tables(Scenario).values():
         for key, field in keys_of(section).items():
             entry = described.get(section.__name__, schema)["properties"][key]
             entry["default"] = written_default(field)

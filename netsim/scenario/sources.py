@@ -56,24 +56,22 @@ def _define(name: str, value: Any, pieces: dict[str, str]) -> None:
     elif inspect.isclass(value) or inspect.isfunction(value):
         source, scope = _source_and_scope(value)
         pieces[name] = ""
-        for node in ast.walk(ast.parse(source)):
-            if isinstance(node, ast.Name) and node.id in scope and node.id not in _own_names(source):
-                _define(node.id, scope[node.id], pieces)
+        for used in _outer_names(source):
+            if used in scope:
+                _define(used, scope[used], pieces)
         del pieces[name]
         pieces[name] = f"\n{source}" + ("" if name == value.__name__ else f"{name} = {value.__name__}\n")
     else:
         pieces[name] = f"{name} = {_literal(value)}"
 
 
-def _own_names(source: str) -> set[str]:
-    """The parameters and local variables of a definition's functions."""
-    functions = [
-        n for n in ast.walk(ast.parse(source)) if isinstance(n, ast.FunctionDef | ast.AsyncFunctionDef)
-    ]
-    nodes = [node for function in functions for node in ast.walk(function)]
-    return {n.arg for n in nodes if isinstance(n, ast.arg)} | {
-        n.id for n in nodes if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)
-    }
+def _outer_names(source: str) -> list[str]:
+    """The names in a definition that are not its functions' parameters or local variables."""
+    nodes = list(ast.walk(ast.parse(source)))
+    inner = [n for f in nodes if isinstance(f, ast.FunctionDef | ast.AsyncFunctionDef) for n in ast.walk(f)]
+    own = {n.arg for n in inner if isinstance(n, ast.arg)}
+    own |= {n.id for n in inner if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)}
+    return [n.id for n in nodes if isinstance(n, ast.Name) and n.id not in own]
 
 
 def _literal(value: Any) -> str:

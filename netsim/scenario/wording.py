@@ -53,7 +53,7 @@ def explain(error: ValidationError, table: dict[str, Any], root: type[Section]) 
     if worded := next((d for d in details if d["type"] == "value_error"), None):
         cause = _path_hint(worded["msg"].removeprefix("Value error, "), worded["input"])
     elif details[0]["type"] == "missing" and isinstance(place[-1], str):
-        is_table = _dotted(place) in dict(tables(root))
+        is_table = _dotted(place) in tables(root)
         cause = f"is missing. Add {f'a [{_dotted(place)}] table' if is_table else f'{place[-1]} = ...'}"
     else:
         cause = _wrong_value(place, details)
@@ -85,7 +85,7 @@ def _dotted(place: tuple[str | int, ...]) -> str:
 
 
 def _unknown(place: tuple[str | int, ...], root: type[Section]) -> str:
-    sections = dict(tables(root))
+    sections = tables(root)
     here = ".".join(part for part in place[:-1] if isinstance(part, str))
     written = str(place[-1]).lower()
     key = _OTHER_NAMES.get(written, written)

@@ -12,10 +12,11 @@ from pydantic import ValidationError
 
 from netsim.errors import ScenarioError, suggest
 from netsim.output.words import LABELS
-from netsim.scenario.files import locate, read_toml, short_name
+from netsim.scenario.files import locate, short_name
 from netsim.scenario.keys import as_table, override
 from netsim.scenario.load import load_scenario, naming
 from netsim.scenario.schema import Scenario
+from netsim.scenario.toml import read_toml
 from netsim.scenario.wording import explain
 from netsim.sweep.paths import anchored
 from netsim.sweep.schema import COSTS, SweepFile, SweptMethod, Table, listed

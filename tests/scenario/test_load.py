@@ -206,7 +206,7 @@ def test_any_value_under_any_key_loads_or_gets_a_clear_error(load):
     rng = random.Random(2)
     keys = [
         re.sub(r"^(events|network\.links)\.", r"\1.0.", f"{path}.{key}".lstrip("."))
-        for path, section in tables(Scenario)
+        for path, section in tables(Scenario).items()
         for key in keys_of(section)
     ]
     values = [
