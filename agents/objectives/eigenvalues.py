@@ -38,6 +38,21 @@ def gram(features: Any, weights: Array) -> Array:
     return total
 
 
+def gram_diagonal(features: Any, weights: Array) -> Array:
+    if isinstance(features, np.ndarray):
+        return np.asarray(np.einsum("rc,rc,r->c", features, features, weights))
+    return np.asarray((features**2).T @ weights)
+
+
+def without_unused_columns(features: Any, offsets: Array) -> Any:
+    """Sparse shards, each with its own columns renumbered from 0. That keeps the top of each spectrum."""
+    agents, columns = len(offsets) - 1, features.shape[1]
+    owner = np.arange(agents).repeat(np.diff(features.indptr[offsets]))
+    used, place = np.unique(owner * columns + features.indices, return_inverse=True)
+    place -= np.searchsorted(used, np.arange(agents) * columns)[owner]
+    return type(features)((features.data, place, features.indptr), (offsets[-1], place.max(initial=0) + 1))
+
+
 def smallest_eigenvalues(grams: Array) -> Array:
     """The bottom of each matrix's spectrum; exactly 0 where it is singular to rounding."""
     values = np.linalg.eigvalsh(grams)

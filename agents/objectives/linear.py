@@ -216,23 +216,34 @@ class LinearModel(Objective):
 
     def _highest_local(self, bend: float, shift: Array) -> float:
         """The largest over the agents of bend * lambda_max(A_i'A_i / n_i) + shift_i."""
-        rows = stack_rows(self._stored.astype(np.float64, copy=False), self.shards.offsets, None, 1)
+        features, offsets = self._stored.astype(np.float64, copy=False), self.shards.offsets
+        if not isinstance(features, np.ndarray) and len(shift) * self.columns > features.nnz:
+            features = eigenvalues.without_unused_columns(features, offsets)
+        rows = stack_rows(features, offsets, None, 1)
         return eigenvalues.largest_eigenvalue(
-            lambda v: bend * rows.backward(rows.forward(v)) + shift[:, None] * v, (len(shift), self.columns)
+            lambda v: bend * rows.backward(rows.forward(v)) + shift[:, None] * v,
+            (len(shift), features.shape[1]),
         )
 
     def minimizer(self, l1: float) -> Array | None:
         return newton.minimize(self, l1) if self.bend_range[0] >= 0 else None
 
-    def hessian(self, x: Array) -> Array | newton.Hessian:
+    def hessian(self, x: Array) -> newton.Hessian:
         """Of the average of the f_i."""
         bends = self.bends(self._scores(x))
         weights = bends * self._weights
-        if self.dimension <= eigenvalues.SMALL:
-            return eigenvalues.gram(self._features, weights) + self._mean_l2 * np.eye(self.dimension)
+        features = self._features
+
+        def formed(free: Array) -> Array:
+            matrix = eigenvalues.gram(features if free.all() else features[:, free], weights)
+            return matrix + self._mean_l2 * np.eye(len(matrix))
+
         return newton.Hessian(
             lambda v: self._pull_back(bends * self._scores(v)) + self._mean_l2 * v,
-            (self._features**2).T @ weights + self._mean_l2,
+            eigenvalues.gram_diagonal(features, weights) + self._mean_l2,
+            formed,
+            len(weights),
+            features.size,
         )
 
     def recedes(self, step: Array) -> bool:

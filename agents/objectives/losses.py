@@ -135,9 +135,25 @@ class Softmax(LinearModel):
             change = p * self._scores(vector)
             return self._pull_back(change - p * change.sum(axis=1)[:, None]) + self._mean_l2 * vector
 
+        def formed(free: Array) -> Array:
+            columns, classes = np.divmod(np.flatnonzero(free), self.outputs)
+            matrix, roots = np.zeros((len(columns), len(columns))), np.sqrt(self._weights)[:, None]
+            for start in range(0, len(p), 2048):
+                rows = slice(start, start + 2048)
+                block = self._features[rows][:, columns]
+                block = (block if isinstance(block, np.ndarray) else block.toarray()) * roots[rows]
+                block *= p[rows][:, classes]
+                matrix -= block.T @ block
+            for label in np.unique(classes):
+                own = np.flatnonzero(classes == label)
+                weights = p[:, label] * (1 - p[:, label]) * self._weights
+                matrix[np.ix_(own, own)] = eigenvalues.gram(self._features[:, columns[own]], weights)
+            return matrix + self._mean_l2 * np.eye(len(matrix))
+
         # One figure for all of a column's classes, so that steps never move the classes' common part.
-        diagonal = (self._features**2).T @ ((p * (1 - p)).mean(axis=1) * self._weights)
-        return newton.Hessian(times, diagonal.repeat(self.outputs) + self._mean_l2)
+        diagonal = eigenvalues.gram_diagonal(self._features, (p * (1 - p)).mean(axis=1) * self._weights)
+        work = (self._features.size // 3 + 5 * len(p)) * self.outputs
+        return newton.Hessian(times, diagonal.repeat(self.outputs) + self._mean_l2, formed, len(p), work)
 
 
 def _shifted_by_class(scores: Array) -> Array:

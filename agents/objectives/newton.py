@@ -1,6 +1,8 @@
 """The reference solver: Newton's method, within one orthant at a time where there is an l1 term."""
 
 from collections.abc import Callable
+from contextlib import suppress
+from itertools import count
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -8,13 +10,26 @@ import numpy as np
 from netsim import Array, Evaluation
 
 _ITERATIONS = 200
+#: With l1, the fewest coordinates that may leave 0 in a step.
+_FREED = 150
+#: The most coordinates on which a Hessian is formed.
+_MOST_FORMED = 4000
 
 
 class Hessian(NamedTuple):
-    """A Hessian too large to form."""
+    """A Hessian that is formed only if conjugate gradients turn out to cost more."""
 
     times: Callable[[Array], Array]
     diagonal: Array
+    #: The matrix, on the coordinates that a mask keeps.
+    formed: Callable[[Array], Array]
+    #: The rows of the data, and the multiplications in one pass over them.
+    rows: int
+    work: int
+
+
+class _TooSlow(Exception):
+    """Conjugate gradients have taken as long as forming the matrix would."""
 
 
 class Convex(Protocol):
@@ -22,7 +37,7 @@ class Convex(Protocol):
 
     def evaluate(self, x: Array, gradient: bool = False) -> Evaluation: ...
 
-    def hessian(self, x: Array) -> Array | Hessian: ...
+    def hessian(self, x: Array) -> Hessian: ...
 
     def recedes(self, step: Array) -> bool:
         """Whether a step that gains next to nothing is still a long one, as on the way to infinity."""
@@ -40,9 +55,9 @@ def minimize(problem: Convex, l1: float) -> Array:
     for _ in range(_ITERATIONS):
         gradient = problem.evaluate(x, gradient=True).gradient
         assert gradient is not None
-        # The least subgradient, and the signs that the next point may take.
+        # The least subgradient.
         slope = gradient + np.where(x == 0, -np.clip(gradient, -l1, l1), l1 * np.sign(x))
-        orthant = np.where(x == 0, -np.sign(slope), np.sign(x)) if l1 else None
+        orthant = _orthant(x, slope) if l1 else None
         step = _newton_step(problem.hessian(x), slope, x, orthant)
         gain = -float(slope @ step)
         if gain <= 1e-11 * scale and not l1 and problem.recedes(step):
@@ -60,7 +75,43 @@ def minimize(problem: Convex, l1: float) -> Array:
     raise ArithmeticError("the reference solver did not settle. Try problem.standardize or a larger l2")
 
 
-def _newton_step(hessian: Array | Hessian, slope: Array, x: Array, orthant: Array | None) -> Array:
+def _orthant(x: Array, slope: Array) -> Array:
+    """The signs that the next point may take, and 0 where it stays at 0.
+
+    Only the steepest coordinates leave 0. Freeing all at once makes large, singular systems to no purpose.
+    """
+    pull = np.where(x == 0, abs(slope), 0)
+    freed = min(max(_FREED, int(np.count_nonzero(x)) // 2), len(x))
+    least = np.partition(pull, -freed)[-freed]
+    return np.where(x == 0, -np.sign(slope) * (pull >= least), np.sign(x))
+
+
+def _newton_step(hessian: Hessian, slope: Array, x: Array, orthant: Array | None) -> Array:
+    """By conjugate gradients if they are quick, which depends on the conditioning, and else by the matrix."""
+    free = hessian.diagonal > 0 if orthant is None else orthant != 0
+    if (size := int(free.sum())) > _MOST_FORMED:
+        return _best_step(hessian, slope, x, orthant)
+    # Dense algebra does about 40 multiplications in the time that a product with the data does one.
+    if (products := size**2 * (hessian.rows + size) // (40 * (hessian.work + 50_000))) > 5:
+        with suppress(_TooSlow):
+            return _best_step(hessian._replace(times=_at_most(products, hessian.times)), slope, x, orthant)
+    signs, step = None if orthant is None else orthant[free], np.zeros(len(x))
+    step[free] = _best_step(hessian.formed(free), slope[free], x[free], signs)
+    return step
+
+
+def _at_most(calls: int, times: Callable[[Array], Array]) -> Callable[[Array], Array]:
+    made = count(1)
+
+    def limited(vector: Array) -> Array:
+        if next(made) > calls:
+            raise _TooSlow
+        return times(vector)
+
+    return limited
+
+
+def _best_step(hessian: Array | Hessian, slope: Array, x: Array, orthant: Array | None) -> Array:
     """The step that lowers the quadratic model most, holding at 0 each coordinate that reaches it."""
     if orthant is None:
         return _solve(hessian, -slope, np.ones(len(x), bool))

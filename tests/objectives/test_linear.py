@@ -5,7 +5,7 @@ from scipy.special import expit, logsumexp, softmax
 
 from netsim.problem import build_problem
 from netsim.scenario.problem import ProblemSettings
-from netsim_agents.objectives import eigenvalues
+from netsim_agents.objectives import newton
 
 # Each row's loss, and its derivative in the scores z.
 FORMULAS = {
@@ -124,10 +124,29 @@ def test_constants_match_dense_eigenvalues(name, least, most, form):
 @pytest.mark.parametrize("small", [0, 1000], ids=["matrix-free", "dense"])
 @pytest.mark.parametrize(("columns", "scale"), [(6, 1), (6, np.logspace(-2, 3, 6)), (50, 1)])
 def test_the_minimizer_is_stationary(name, l1, small, columns, scale, monkeypatch):
-    monkeypatch.setattr(eigenvalues, "SMALL", small)
+    monkeypatch.setattr(newton, "_MOST_FORMED", small)
     problem, parts = make(name, [10, 20], columns=columns, scale=scale, l1=l1, l2=[-0.1, 0.102])
     x = problem.minimizer
     slope = mean_gradient(name, problem, parts, x)
     residual = np.where(x == 0, np.maximum(abs(slope) - l1, 0), slope + l1 * np.sign(x))
     assert np.abs(residual.reshape(columns, -1).T / scale).max() < 1e-9
     assert problem.measure(x)["suboptimality"] == 0
+
+
+@every_form
+def test_nearly_dependent_columns_have_the_closed_form_minimizer(form):
+    rng = np.random.default_rng(0)
+    features, labels = rng.normal(size=(400, 300)).cumsum(axis=1), rng.normal(size=400)
+    settings = ProblemSettings(objective="least-squares", data=(form(features), labels), l2=1e-6)
+    expected = np.linalg.solve(features.T @ features / 400 + 1e-6 * np.eye(300), features.T @ labels / 400)
+    np.testing.assert_allclose(build_problem(settings, 4, 0).minimizer, expected, atol=1e-8)
+
+
+def test_shards_that_use_few_of_the_columns_have_their_own_constant():
+    rng = np.random.default_rng(0)
+    shards = [rng.normal(size=(5, 200)) * (rng.random((5, 200)) < share) for share in (0.02, 0, 0.05)]
+    data = [(sparse.csr_array(shard), [1, -1, 1, -1, 1]) for shard in shards]
+    for l2 in ([0.1, 0.1, 0.1], [0.1, 9, 0.1]):
+        problem = build_problem(ProblemSettings(data=data, l2=l2), 3, 0)
+        expected = max(np.linalg.norm(shard, 2) ** 2 / 20 + own for shard, own in zip(shards, l2))
+        assert problem.L_local == pytest.approx(expected, rel=1e-10)
