@@ -18,7 +18,8 @@ from netsim.scenario.network import Compute
 from netsim.scenario.schema import Scenario
 from netsim.scenario.timeline import TimelineBuilder
 from netsim.setup import ComputeCost, Setup
-from netsim.topology.graph import Graph, one_way_margin
+from netsim.topology.graph import Graph
+from netsim.topology.one_way import one_way_margin
 from netsim.units import LONGEST, MILLISECOND, SECOND
 
 #: The iteration budget of a run that has another.

@@ -1,15 +1,9 @@
 """A network's shape as flat arrays, so that nothing grows as agents squared."""
 
-import math
 from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
-
 from netsim.arrays import Array
-
-#: Past this, a dense eigenvalue problem takes more than a second or two.
-_MOST_AGENTS = 1000
 
 
 @dataclass
@@ -37,16 +31,3 @@ class Graph:
     notes: list[str] = field(default_factory=list)
     #: Keys of `[topology]` that were worked out, for the resolved scenario.
     resolved: dict[str, Any] = field(default_factory=dict)
-
-
-def one_way_margin(graph: Graph) -> float:
-    """See `Constants`. Infinite where W's eigenvalues are real, or too many to work out."""
-    if not graph.directed or graph.agents > _MOST_AGENTS:
-        return math.inf
-    w = np.zeros((graph.agents, graph.agents))
-    w[graph.target, graph.source] = graph.weight
-    w += np.diag(1 - w.sum(axis=1))
-    is_circulant = np.allclose(w, np.roll(w, 1, (0, 1)), rtol=0, atol=1e-14)  # as rings are
-    z = np.fft.fft(w[0]) if is_circulant else np.linalg.eigvals(w)
-    z = z[z.imag > 1e-9]
-    return float(np.min((1 - abs(z)) ** 2 / z.imag, initial=math.inf))

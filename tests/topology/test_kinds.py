@@ -12,8 +12,8 @@ from netsim.errors import ScenarioError
 from netsim.scenario.topology import TopologySettings
 from netsim.topology import drawing, kinds, shape
 from netsim.topology.build import build_graph
-from netsim.topology.graph import one_way_margin
 from netsim.topology.kinds import KINDS
+from netsim.topology.one_way import one_way_margin
 
 
 def build(seed=0, uniform_weights=False, **keys):
@@ -138,6 +138,12 @@ def test_directed_kinds_are_strongly_connected_and_weigh_what_they_hear_equally(
     assert np.isnan([graph.lambda2, graph.lambda_min]).all()
     turning = [z for z in np.linalg.eigvals(mixing(graph)) if z.imag > 1e-6]
     assert one_way_margin(graph) == pytest.approx(min((1 - abs(z)) ** 2 / z.imag for z in turning))
+
+
+def test_a_long_one_way_ring_has_the_margin_of_its_first_harmonic():
+    z = (1 + np.exp(2j * np.pi / 3000)) / 2
+    graph = build(kind="ring", agents=3000, directed=True, uniform_weights=True)
+    assert one_way_margin(graph) == pytest.approx((1 - abs(z)) ** 2 / z.imag, rel=1e-3, abs=0)
 
 
 @pytest.mark.parametrize(
