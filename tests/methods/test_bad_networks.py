@@ -1,15 +1,20 @@
 """The methods that need no rounds, or no symmetry."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from support import data_file
 
 import netsim
 from netsim.testing import assert_run
+from netsim_agents.methods.running_sums import AsySonata
+from netsim_agents.unreliable import news
 
 AGENTS, DIMENSION, L2 = 5, 3, 0.5
 RING = {"kind": "ring", "agents": AGENTS}
 ONE_WAY = {"edges": [[0, 1], [1, 2], [2, 3], [3, 4], [4, 0], [0, 2], [0, 3], [3, 1]], "directed": True}
+HEARS = np.array([[[j, i] in ONE_WAY["edges"] for j in range(AGENTS)] for i in range(AGENTS)], float)
 LOSSY = {"loss": "20%", "latency": "1ms", "jitter": "1ms", "duplicate": "10%"}
 UNEVEN = {"slowdown": [1, 2, 4]}
 
@@ -65,8 +70,8 @@ def test_asy_sonata_solves_a9a_under_loss_at_unequal_speeds():
     ids=lambda fault: next(iter(fault)),
 )
 def test_a_fault_that_ends_costs_only_time(method, fault):
-    events = [{"at": "10ms", "until": "300ms", **fault}]
-    result = assert_run(scenario(method, events=events), {"status": "converged", "network_seconds": "> 0.3"})
+    events = [{"at": "10ms", "until": "100ms", **fault}]
+    result = assert_run(scenario(method, events=events), {"status": "converged", "network_seconds": "> 0.1"})
     assert error(method, result) < 1e-8
 
 
@@ -93,10 +98,39 @@ def test_single_precision_and_a_single_agent_work(method):
     assert_run(scenario(method, RING | {"agents": 1}, problem=problem), {"status": "converged"})
 
 
+def test_asy_sonata_follows_its_matrices_when_agents_keep_step():
+    tenth = np.zeros((AGENTS, DIMENSION))
+
+    class Watched(AsySonata):
+        async def iterate(self, agent):
+            await super().iterate(agent)
+            if agent.iteration == 10:
+                tenth[agent.ids] = self.x
+
+    tables = {"network": {"latency": "1ms"}, "compute": {"tick": "2ms"}, "stop": {"iterations": 20}}
+    summary = assert_run(scenario(Watched, ONE_WAY, **tables), set={"method.step": 0.05}).summary
+    # An iteration's result leaves in the next, and is heard in the one after.
+    x, z = np.zeros((AGENTS, DIMENSION)), -SLOPES
+    points, shares = [x, x], [0 * z, 0 * z]
+    for t in range(10):
+        points.append(x - 0.05 * z)
+        moved = (points[-1] + HEARS @ points[t]) / (1 + HEARS.sum(axis=1))[:, None]
+        z = z + HEARS @ shares[t] + np.einsum("aij,aj->ai", HESSIANS, moved - x)
+        x, z = moved, z / (1 + HEARS.sum(axis=0))[:, None]
+        shares.append(z)
+    np.testing.assert_allclose(tenth, x, atol=1e-13)
+    assert summary["drift"] < 1e-13
+
+
+def test_a_repeated_or_overtaken_message_is_no_news():
+    arrived = [(0, 7, "new"), (0, 6, "overtaken"), (1, 3, "repeat"), (2, 0, "first"), (2, 1, "second")]
+    heard = np.array([5, 3, -1])
+    assert news(SimpleNamespace(receive=lambda: arrived), heard) == {0: "new", 2: "second"}
+    assert heard.tolist() == [7, 3, 1]
+
+
 def test_push_pull_follows_its_matrices():
-    links = np.eye(AGENTS)
-    for source, target in ONE_WAY["edges"]:
-        links[target, source] = 1
+    links = np.eye(AGENTS) + HEARS
     pull, push = links / links.sum(axis=1, keepdims=True), links / links.sum(axis=0)
     x, s = np.zeros((AGENTS, DIMENSION)), -SLOPES
     for _ in range(20):

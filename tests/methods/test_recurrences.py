@@ -204,11 +204,16 @@ CASES = [
 ]
 
 
-@pytest.mark.parametrize("engine", ["array", "discrete", "zmq"])
+# Processes are slow to start, so each method runs on them in one of its forms.
+ON_ZMQ = {method["name"]: (method, *rest) for method, *rest in reversed(CASES)}.values()
+RUNS = [(*case, engine) for engine in ("array", "discrete") for case in CASES]
+RUNS += [(*case, "zmq") for case in ON_ZMQ]
+
+
 @pytest.mark.parametrize(
-    ("method", "recurrence", "l1"),
-    CASES,
-    ids=[f"{c[0]['name']} {c[0].get('mixer', '')}".strip() for c in CASES],
+    ("method", "recurrence", "l1", "engine"),
+    RUNS,
+    ids=["-".join(filter(None, [run[0]["name"], run[0].get("mixer"), run[3]])) for run in RUNS],
 )
 def test_iterates_match_the_published_recurrence(method, recurrence, l1, engine):
     scenario = {

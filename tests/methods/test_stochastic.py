@@ -86,14 +86,14 @@ def barzilai_borwein(rho):
     return matrix
 
 
-def algorithm_1(matrix, eta=0.9, beta=0.9):
+def algorithm_1(matrix, eta=0.9, beta=0.9, step=lambda t: STEP):
     x = old_x = list(X0)
     xi = [rows(i, 1) for i in AGENTS]
     u = [gradient(i, x[i], xi[i]) for i in AGENTS]
     w = [mixed(i, u) for i in AGENTS]
     for t in range(STEPS):
         A = [matrix(i, x[i], old_x[i], xi[i]) for i in AGENTS]
-        proposed = [mixed(i, x) - STEP * np.linalg.solve(A[i], w[i]) for i in AGENTS]
+        proposed = [mixed(i, x) - step(t + 1) * np.linalg.solve(A[i], w[i]) for i in AGENTS]
         x, old_x = [x[i] + eta * (proposed[i] - x[i]) for i in AGENTS], x
         xi = [rows(i, t + 2) for i in AGENTS]
         new_u = [
@@ -156,9 +156,16 @@ def test_adamdos_and_adamdof_follow_the_paper(name, table, algorithm, parameters
     assert result.metrics["drift"].max() < 1e-14
 
 
-def test_rows_longer_than_a_block_follow_the_paper_too(monkeypatch):
+def test_adamdos_follows_its_schedule():
+    result = run("adamdos", schedule="inverse", period=1)
+    assert_near(result.x, algorithm_1(adam_like(), step=lambda t: STEP / t))
+
+
+@pytest.mark.parametrize("name", ["adamdos", "adamdof", "dadam", "damsgrad", "dadagrad", "gt-hsgd"])
+def test_rows_longer_than_a_block_give_the_same_iterates(name, monkeypatch):
+    whole = run(name).x
     monkeypatch.setattr("netsim_agents.blocks._BLOCK", COLUMNS - 1)
-    assert_near(run("adamdos").x, algorithm_1(adam_like()))
+    np.testing.assert_array_equal(run(name).x, whole)
 
 
 def d_psgd(a):
@@ -297,6 +304,11 @@ def test_the_tracked_sum_is_whole_again_after_loss_and_a_restart(name):
     assert result.summary["drift"] < 1e-14
 
 
+@pytest.mark.parametrize("name", TRACKING)
+def test_drift_shows_a_tracked_sum_that_loss_has_broken(name):
+    assert run(name, LOSSY | {"sync.on_missing": "self"}).summary["drift"] > 1e-6
+
+
 @pytest.mark.parametrize(
     ("name", "parameters"),
     [(name, {}) for name in METHODS] + [("adamdof", {"group": 2, "matrix": "barzilai-borwein"})],
@@ -319,12 +331,18 @@ def test_single_precision_stays_single(name, parameters):
 def test_the_table_takes_the_noise_away(objective, table):
     settings = {"problem.objective": objective, "problem.l2": 0.1, "stop.iterations": 1200}
     parameters = {"step": 0.2, "rho": 1.0}
-    assert run("adamdof", settings, **parameters, **table).summary["distance"] < 1e-7
+    exact = run("adamdof", settings | {"stop.distance": 1e-7}, **parameters, **table).summary
+    assert exact["distance"] < 1e-7
+    settings["stop.iterations"] = exact["iterations"]
     assert run("adamdos", settings, **parameters).summary["distance"] > 1e-2
 
 
 def test_a_short_last_group_gets_its_due_weight():
-    settings = {"problem.objective": "logistic", "problem.l2": 0.1, "stop.iterations": 1000}
+    settings = {
+        "problem.objective": "logistic",
+        "problem.l2": 0.1,
+        "stop": {"iterations": 1000, "distance": 1e-8},
+    }
     # Every shard ends in a group of 1 or 2 rows, so each group's gradient is exact.
     assert run("adamdof", settings, step=0.2, rho=1.0, group=2, batch=2).summary["distance"] < 1e-8
 
@@ -382,6 +400,7 @@ def test_the_papers_sweeps_give_every_method_as_many_steps_to_try(name):
 
 @pytest.mark.parametrize(("agents", "batch"), [(1, 1), (3, 2), (5, 3)])
 def test_sparse_batches_gathered_ahead_equal_dense_ones(agents, batch):
+    rng = np.random.default_rng(1)
     features = sparse.csr_array(rng.standard_normal((1000, 30)) * (rng.random((1000, 30)) < 0.05))
     offsets = np.arange(agents + 1) * 1000 // agents
     labels, l2 = rng.standard_normal(1000), np.arange(agents) / 10
