@@ -52,6 +52,10 @@ def make_setup(
     staleness = sync.staleness if rounds and sync.barrier == "stale" else 0
     # Late flows overshoot unless each is smaller by as much as it may be late.
     pace = 1 / (1 + staleness) if sync.on_missing == "reconcile" else 1.0
+
+    def paced(eigenvalue: float) -> float:
+        return float(eigenvalue if pace == 1 or graph.agents == 1 else 1 - pace * (1 - eigenvalue))
+
     size = problem.dimension * problem.dtype.itemsize + HEADER_BYTES
     missing, burst = worst_missing(conditions, timeline.changes, deadline, size)
     shares = [each.share if each.graphs is None else float(each.graphs.mean()) for each in timeline.rewirings]
@@ -66,10 +70,8 @@ def make_setup(
         L_local=float(problem.L_local),
         mu_local=float(problem.mu_local),
         l1=float(problem.l1),
-        lambda2=float(graph.lambda2 if pace == 1 or graph.agents == 1 else 1 - pace * (1 - graph.lambda2)),
-        lambda_min=float(
-            graph.lambda_min if pace == 1 or graph.agents == 1 else 1 - pace * (1 - graph.lambda_min)
-        ),
+        lambda2=paced(graph.lambda2),
+        lambda_min=paced(graph.lambda_min),
         mean_degree=len(graph.source) / graph.agents,
         one_way_margin=one_way_margin(graph),
         missing=missing + absent * (1 - missing),
@@ -91,8 +93,6 @@ def make_setup(
     )
     slowdown = np.resize(np.array(compute.slowdown), graph.agents)
     tick = compute.tick or _longest_delay(conditions, size)
-    mean_iteration = max(compute.gradient, tick) / float(np.mean(1 / slowdown))
-    interval = math.ceil(min(scenario.measure.every * mean_iteration, LONGEST))
     return Setup(
         seed=scenario.seed,
         constants=constants,
@@ -116,9 +116,17 @@ def make_setup(
         keeps_flows=bool(reconciles and wipes_links),
         iterations=scenario.stop.iterations or UNLIMITED,
         measure_every=scenario.measure.every,
-        measure_interval=scenario.measure.interval or interval,
+        measure_interval=scenario.measure.interval or _interval(scenario, tick, slowdown),
         trace=scenario.measure.trace,
     )
+
+
+def _interval(scenario: Scenario, tick: int, slowdown: Array) -> int:
+    """About `measure.every` mean iterations of a method without rounds."""
+    compute = scenario.compute
+    # Costs stop at 0, so a wide spread sets their mean.
+    cost = max(compute.gradient, tick, compute.jitter / 4 * LAWS[compute.distribution].goes_negative)
+    return math.ceil(min(scenario.measure.every * (cost / float(np.mean(1 / slowdown))), LONGEST))
 
 
 def _longest_delay(conditions: dict[str, Array], size: int) -> int:

@@ -95,6 +95,11 @@ def test_the_default_interval_is_one_that_a_stored_scenario_can_give():
     assert setup_of(method={"name": "push-sum"}, compute={"gradient": "8000h"}).measure_interval == LONGEST
 
 
+def test_a_wide_spread_of_costs_does_not_multiply_the_measurements():
+    compute = {"gradient": "1ms", "jitter": "1s"}
+    assert 5 <= len(run(scenario(4, 100, method={"name": "asy-sonata"}, compute=compute)).metrics) <= 20
+
+
 def scripted(call):
     async def script(run):
         call(run)
