@@ -66,7 +66,7 @@ def _afterthoughts(plan: Plan, observer: Observer, messages: dict[str, int]) -> 
     missed = {
         events.labels[each.number] for each in events.timeline.windows if not observer.history.began(each)
     }
-    if observer.status in ("converged", "finished") and (missed := missed - {"churn"}):
+    if observer.status in ("converged", "finished") and (missed := missed - events.recurring):
         timeless = not observer.row.get("network_seconds")
         why = " Nothing in the scenario takes time, so the clock stayed at 0." if timeless else ""
         yield f"The run ended before these events began: {'; '.join(sorted(missed)[:8])}.{why}"

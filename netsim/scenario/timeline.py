@@ -59,7 +59,7 @@ class TimelineBuilder:
         #: By the number of a window.
         self.labels: dict[int, str] = {}
         #: The labels whose windows count as one fault.
-        self._recurring: set[str] = set()
+        self.recurring: set[str] = set()
         #: Outages by their cause, and downtimes by their agent.
         self._endless: dict[str | int, _Endless] = defaultdict(_Endless)
         #: For errors: the event being added, and its action's key.
@@ -109,7 +109,7 @@ class TimelineBuilder:
 
     def spells(self, label: str, starts: Iterable[int], ends: Iterable[int]) -> list[Window]:
         """The windows of a fault that keeps coming back."""
-        self._recurring.add(label)
+        self.recurring.add(label)
         return [self._labelled(label, start, end) for start, end in zip(starts, ends)]
 
     def _labelled(self, label: str, start: int, end: int) -> Window:
@@ -182,7 +182,7 @@ class TimelineBuilder:
         """The windows, for people."""
         shown: dict[Any, Window] = {}
         for window in sorted(self.timeline.windows, key=lambda window: window.number):
-            if (label := self.labels[window.number]) in self._recurring:
+            if (label := self.labels[window.number]) in self.recurring:
                 whole = shown[label] if label in shown else shown.setdefault(label, copy(window))
                 whole.start, whole.end = min(whole.start, window.start), max(whole.end, window.end)
             else:
