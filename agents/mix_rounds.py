@@ -34,12 +34,14 @@ def _left_by_bursts(constants: netsim.Constants, broken: float) -> Iterator[floa
     if constants.burst <= 1 or not broken:
         return repeat(0.0)
     # One broken link cuts a chain, and a denser graph needs several at once.
-    cut = broken ** max(1.0, constants.mean_degree / 2)
-    # The graph may be cut somewhere, and stay so for the whole call.
-    somewhere, stays = min(1.0, max(broken, constants.agents * cut)), max(broken, 1 - 1 / constants.burst)
+    links = max(1.0, constants.mean_degree / 2)
+    cut, stays = broken**links, max(broken, 1 - 1 / constants.burst)
+    # The chance that one bridge, or some cut anywhere, stays broken for the whole call.
+    somewhere = min(1.0, constants.agents * cut)
+    lasting = (max(broken * stays**k, somewhere * stays ** (links * k)) for k in count())
     # A disagreement crosses a piece of about 1/cut agents, and then waits for a burst to end.
-    pieces = BURST_PACE * (1 - constants.lambda2) / max(cut**2 * (constants.burst - 1), 1e-9)
-    return (max(math.sqrt(somewhere * stays**k), math.exp(-pieces * (k + 1))) for k in count())
+    pace = BURST_PACE * (1 - constants.lambda2) / max(cut**2 * (constants.burst - 1), 1e-9)
+    return (max(math.sqrt(chance), math.exp(-pace * k)) for k, chance in enumerate(lasting, 1))
 
 
 def _spans(constants: netsim.Constants, name: MixerName) -> Iterator[Span]:
