@@ -30,7 +30,8 @@ def _encode(value: Any) -> Any:
     if isinstance(value, np.generic):
         return value.item()
     if isinstance(value, np.ndarray) and value.dtype.kind in _NUMBERS:
-        return msgpack.ExtType(_ARRAY, pack([value.dtype.str, value.shape, value.tobytes()]))
+        raw = np.ascontiguousarray(value).reshape(-1).view(np.uint8).data
+        return msgpack.ExtType(_ARRAY, pack([value.dtype.str, value.shape, raw]))
     if getattr(value, "format", None) == "csr":
         return msgpack.ExtType(_SPARSE, pack([value.data, value.indices, value.indptr, value.shape]))
     if _RECORDS.get(type(value).__name__) is type(value):

@@ -73,7 +73,8 @@ class Life:
         barrier, slots = setup.barrier_every, node.inbox if isinstance(node.inbox, Slots) else None
         least = 0 if setup.uses_rounds else setup.compute.tick
         charges = least or setup.compute.gradient
-        budget = setup.iterations if setup.uses_rounds else NEVER
+        # Without rounds the budget is on the agents' mean, which one agent alone has then used up.
+        budget = setup.iterations * (1 if setup.uses_rounds else setup.agents)
         if not self.started:
             await self.method.start(node)
             self.started = True

@@ -1,5 +1,7 @@
 """Corners of the link model and of `reconcile` that whole runs seldom reach."""
 
+from itertools import cycle
+
 import numpy as np
 import pytest
 from support import AVERAGING, run, scenario
@@ -18,11 +20,12 @@ SLOTS = {"deadline": "1h"}
 RATE = "100kB/s"
 
 
-def delays(network, times, agents=2, **tables):
+def delays(network, times, agents=2, sizes=(100,), **tables):
     """In milliseconds, as `times` are. A row for each message and a column for each link; NaN if lost."""
     setup = prepare(scenario(agents, kind="complete", network=network, **(AVERAGING | tables)), {}).setup
     links = Links(setup, slice(0, len(setup.source)), Tally(), {})
-    found = np.array([links.send(time * MILLISECOND, 1, 100 - HEADER_BYTES) for time in times])
+    sends = zip(times, cycle(sizes))
+    found = np.array([links.send(time * MILLISECOND, 1, size - HEADER_BYTES) for time, size in sends])
     return np.where(found == GONE, np.nan, found / MILLISECOND)
 
 
@@ -51,6 +54,44 @@ def test_attempts_are_no_closer_together_than_the_bandwidth_allows():
     found = delays({"bandwidth": RATE, "loss": "50%"}, range(0, 10**4, 100), agents=8, sync={"retry": "1us"})
     # The number of attempts is geometric.
     assert found.mean() == pytest.approx(2, abs=0.08)
+
+
+def test_each_message_takes_the_time_of_its_own_size():
+    assert delays({"bandwidth": RATE}, [0, 10, 20, 30], sizes=(100, 300))[:, 0].tolist() == [1, 3, 1, 3]
+
+
+def test_what_a_full_uplink_drops_takes_none_of_its_time():
+    found = delays({"agent_bandwidth": RATE, "queue": 1}, [0, 2], agents=5, sync=SLOTS)
+    np.testing.assert_array_equal(found[:, :4], [[1, 2, np.nan, np.nan]] * 2)
+
+
+@pytest.fixture
+def one_packet_every_ms(tmp_path):
+    (tmp_path / "trace").write_text("1\n")
+    return {"trace": str(tmp_path / "trace")}
+
+
+def test_a_traces_queue_is_bounded(one_packet_every_ms):
+    found = delays(one_packet_every_ms | {"queue": 2}, [0] * 5, sizes=(1500,), sync=SLOTS)
+    np.testing.assert_array_equal(found[:, 0], [1, 2, 3, np.nan, np.nan])
+
+
+def test_on_a_trace_retries_are_timed_from_the_first_attempt(one_packet_every_ms):
+    network = one_packet_every_ms | {"loss": "50%"}
+    found = delays(network, range(0, 10**5, 10**3), sizes=(1500,), sync={"retry": "10ms"})
+    # After the first message, a chance comes just as each is sent.
+    assert found.max() >= 30
+    assert not (found[1:] % 10).any()
+
+
+def test_on_an_ordered_link_nothing_waits_for_a_lost_message():
+    network = {"latency": "20ms", "jitter": "15ms", "loss": "30%"}
+    sent = np.arange(0, 1000, 5)[:, None]
+    free, ordered = (
+        delays(network | {"ordered": kept}, sent[:, 0].tolist(), sync=SLOTS) for kept in (False, True)
+    )
+    expected = np.fmax.accumulate(sent + free) + 0 * free
+    np.testing.assert_allclose(sent + ordered, expected, rtol=1e-12)
 
 
 def test_a_new_rate_starts_with_an_empty_queue():
@@ -121,3 +162,17 @@ def test_a_flow_is_taken_back_when_its_link_dies_one_way_after_the_other():
         for events in ([], dying)
     )
     np.testing.assert_allclose(cut, whole, atol=1e-10)
+
+
+@pytest.mark.parametrize("sync", [{}, {"deadline": "50ms"}])
+def test_an_agent_that_lags_takes_back_all_that_a_departed_neighbour_sent(sync):
+    # Agent 1 hears of the departure while 0's last messages are still to be used.
+    network = {
+        "latency": "1ms",
+        "links": [{"from": 0, "to": 1, "latency": "30ms"}, {"from": 2, "latency": "9ms"}],
+    }
+    for iteration in (1, 2, 3):
+        events = [{"leave": [0], "at_iteration": iteration}]
+        source = scenario(4, 150, **AVERAGING, network=network, sync=sync, events=events)
+        values = prepare(source, {}).problem.x0
+        np.testing.assert_allclose(run(source).x[1:], [values[1:].mean(axis=0)] * 3, atol=1e-10)

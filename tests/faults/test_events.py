@@ -290,15 +290,36 @@ def test_a_script_does_to_messages_in_flight_what_the_timeline_does(start, end, 
 
 
 @pytest.mark.parametrize("sync", [{"deadline": "1s"}, {}])
-def test_a_script_cuts_a_message_that_an_earlier_event_slowed(sync):
+@pytest.mark.parametrize("later", [[], [{"network": {"latency": "1ms"}, "at": "1h"}]])
+def test_a_script_cuts_a_message_that_an_earlier_event_slowed(sync, later):
     async def script(run):
         await run.sleep("25ms")
         run.down(lasts="40ms")
 
     slower = {"network": {"latency": "500ms"}}
-    scripted = pair(slower, script=script, sync=sync)
+    scripted = pair(slower, *later, script=script, sync=sync)
     assert scripted == pair(slower, {"down": "all", "at": "25ms", "until": "65ms"}, sync=sync)
     assert scripted[1]["cut"] == 2
+
+
+def test_what_a_script_cuts_counts_in_the_iteration_it_was_sent_in():
+    async def script(run):
+        await run.sleep("115ms")
+        run.down([[0, 1]], lasts="1ms")
+
+    # Agent 1 is slow, so 0's second message is on its way while 1 is still in its first iteration.
+    tables = {"compute": {"gradient": "1ms", "slowdown": [1, 100]}, "measure": {"every": 1}}
+    source = scenario(2, 4, network=TEN_MS, **tables)
+    event = {"down": [[0, 1]], "at": "115ms", "lasts": "1ms"}
+    scripted, planned = run(source, script=script), run(source | {"events": [event]})
+    assert scripted.summary["messages"]["cut"] == 1
+    np.testing.assert_array_equal(scripted.metrics["messages"], planned.metrics["messages"])
+
+
+def test_a_run_without_rounds_keeps_to_its_budget_between_two_measurements():
+    tables = AVERAGING | {"method": {"name": "push-sum"}, "measure": {"interval": "1000h"}}
+    summary = run(scenario(3, 20, **tables)).summary
+    assert (summary["status"], summary["iterations"]) == ("finished", 3 * 20)
 
 
 @pytest.mark.parametrize("engine", ["discrete", "zmq"])

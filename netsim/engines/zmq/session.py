@@ -144,7 +144,10 @@ class Session:
         wait = min(_WATCH_SECONDS, max(0, self._timers[0][0] - self.clock()) / SECOND if self._timers else 1)
         if self._inlet.wait(wait):
             records = self._inlet.receive()
-            self._received += not records or records[0][0] != "beat"
+            if not records or records[0][0] != "beat":
+                self._received += 1
+                # Old heartbeats could balance by chance against frames that have passed since.
+                self._idle.clear()
             for kind, *details in records:
                 if handler := getattr(self, f"_on_{kind}", None):
                     handler(*details)
@@ -172,7 +175,7 @@ class Session:
         """Every worker has been idle for two heartbeats, and every frame that was sent has been read."""
         if not all(idle for *_, idle in self._timers) or len(self._idle) < len(self._workers):
             return False
-        if not all(frames and beats > 1 for frames, beats in self._idle.values()):
+        if not all(frames and beats > 1 for frames, beats in self._idle.values()) or self._inlet.ready():
             return False
         sent = sum(frames[0] for frames, _ in self._idle.values()) + sum(
             outlet.frames for outlet in self._outlets
