@@ -7,6 +7,7 @@ import argparse
 import json
 import secrets
 import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
@@ -73,7 +74,12 @@ def in_containers(scenario: Path, workers: int, curve: bool) -> float:
     try:
         call(*compose, "up", "--exit-code-from", "coordinator", folder=folder)
     finally:
-        call(*compose, "down", "--volumes", "--timeout", "0", folder=folder)
+        # An engine may fail to remove a network whose containers all left at once. The figure still stands.
+        down = subprocess.run(
+            [*compose, "down", "--volumes", "--timeout", "0"], cwd=folder, capture_output=True
+        )
+        if down.returncode:
+            print(f"{folder.name} was not wholly removed: {down.stderr.decode()[-300:]}", file=sys.stderr)
     return rounds_a_second(next((folder / "runs").iterdir()))
 
 
