@@ -176,3 +176,11 @@ def test_an_agent_that_lags_takes_back_all_that_a_departed_neighbour_sent(sync):
         source = scenario(4, 150, **AVERAGING, network=network, sync=sync, events=events)
         values = prepare(source, {}).problem.x0
         np.testing.assert_allclose(run(source).x[1:], [values[1:].mean(axis=0)] * 3, atol=1e-10)
+
+
+def test_without_a_deadline_delays_change_no_iterate_when_an_agent_leaves():
+    # Agent 0 soon has no links, so it leaves while agent 1 is still iterations behind.
+    lagging = {"latency": "1ms", "links": [{"from": 2, "to": 1, "latency": "30ms"}]}
+    events = [{"graphs": [[[1, 2], [2, 3]]], "at_iteration": 1}, {"leave": [0], "at_iteration": 4}]
+    prompt, late = (run(scenario(4, 6, **AVERAGING, network=each, events=events)).x for each in ({}, lagging))
+    np.testing.assert_array_equal(late, prompt)
