@@ -18,7 +18,7 @@ from netsim.cluster.exchange import Arrival, Exchange, Link
 from netsim.cluster.keys import COORDINATOR, Key
 from netsim.engines.zmq.wire import LETTER, SENT
 from netsim.engines.zmq.worker import HEARTBEAT_SECONDS, Worker, share_cores
-from netsim.machine import reuse_large_blocks, usable_cores
+from netsim.machine import reuse_large_blocks
 from netsim.registry import users_traceback
 from netsim.setup import Setup
 
@@ -32,9 +32,7 @@ _BACKLOG_BYTES, _BACKLOG_ITERATES = 2**30, 64
 
 class RemoteWorker(Worker):
     def __init__(self, key: Key, coordinator: Address, address: Address, wait: float) -> None:
-        if key.workers > usable_cores():
-            # They may all be on this machine. Threads inherit it, so it comes before any.
-            share_cores()
+        share_cores()  # Before there are other threads, so that they inherit it.
         reuse_large_blocks()
         exchange = self._exchange = Exchange(key, address, checks.COORDINATORS_NOTES)
         exchange.decode = self._decode
