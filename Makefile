@@ -8,7 +8,7 @@ demo: $(VENV)/.installed
 	$(BIN)/netsim run quickstart
 
 test: $(VENV)/.installed
-	$(BIN)/pytest -m "not docker and not install"
+	$(BIN)/pytest -m "not docker and not install" --numprocesses auto --maxprocesses 8 --dist worksteal
 
 test-docker: $(VENV)/.installed
 	$(BIN)/pytest -m docker

@@ -2,10 +2,11 @@
 
 import json
 import os
+import resource
 import signal
 import tempfile
 import time
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -169,3 +170,18 @@ def test_under_a_real_deadline_reconcile_is_exact_and_self_is_not(policy, status
     summary = run(source, engine="zmq", workers=2).summary
     assert summary["status"] == status
     assert policy == "reconcile" or summary["suboptimality"] > 1e-7
+
+
+def test_a_caller_may_have_many_files_open():
+    async def script(run):
+        await run.sleep("1ms")
+        run.stop("Woken.")
+
+    limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with ExitStack() as stack:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(limits[0], 2048), limits[1]))
+        stack.callback(resource.setrlimit, resource.RLIMIT_NOFILE, limits)
+        for _ in range(1100):
+            stack.enter_context(open(os.devnull))
+        summary = run(scenario(2, 10**9), engine="zmq", script=script).summary
+    assert summary["message"] == "Woken."

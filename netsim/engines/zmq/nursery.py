@@ -17,7 +17,7 @@ from typing import Any, NoReturn
 
 import zmq
 
-from netsim.engines.zmq.wire import LOOPBACK, Outlet, PullInlet, PushOutlet, open_context
+from netsim.engines.zmq.wire import LOOPBACK, Outlet, PunctualInlet, PushOutlet, open_context
 from netsim.engines.zmq.worker import HEARTBEAT_SECONDS, Worker, share_cores
 
 #: Frames of reports that may wait for a slow observer before the worker waits too.
@@ -29,7 +29,7 @@ class LocalWorker(Worker):
         endpoint, self._coordinator = f"ipc://{folder}/{number}", f"ipc://{folder}/coordinator"
         self._make_method, self._make_objective = job["make_method"], job["make_objective"]
         self._parent, self._context = os.getppid(), open_context(workers)
-        inlet = PullInlet(self._context.socket(zmq.PULL), endpoint, LOOPBACK)
+        inlet = PunctualInlet(self._context.socket(zmq.PULL), endpoint, LOOPBACK)
         super().__init__(number, inlet, PushOutlet(self._context, self._coordinator, _REPORT_BACKLOG))
         self._reports.send("hello", number, endpoint)
 

@@ -4,6 +4,7 @@ Each process reads one PULL socket, and has a PUSH socket for each process that 
 drops a message, so there is no loss but the scenario's.
 """
 
+import math
 import select
 from dataclasses import fields
 from operator import attrgetter
@@ -103,16 +104,12 @@ class PullInlet:
         self._socket.backlog = 4096
         for endpoint in endpoints:
             self._socket.bind(endpoint)
-        self._descriptor = [self._socket.fileno()]
 
     def ready(self) -> bool:
         return bool(self._socket.get(_EVENTS) & _POLLIN)  # type: ignore[operator]
 
     def wait(self, seconds: float) -> bool:
-        if seconds > 0.002:
-            return bool(self._socket.poll(int(seconds * 1000) - 1))
-        # ZeroMQ counts in milliseconds. Its descriptor is edge-triggered, so EVENTS is read on both sides.
-        return self.ready() or (bool(select.select(self._descriptor, (), (), seconds)[0]) and self.ready())
+        return bool(self._socket.poll(math.ceil(seconds * 1000)))
 
     def receive(self) -> list[Any]:
         records: list[Any] = codec.unpack(self._socket.recv())
@@ -123,3 +120,13 @@ class PullInlet:
             if isinstance(letter[PAYLOAD], int):
                 letter[PAYLOAD] = attachments[letter[PAYLOAD]].buffer
         return records[1:]
+
+
+class PunctualInlet(PullInlet):
+    """Waits to the microsecond. Only for a new process, since `select` takes no descriptor past 1,023."""
+
+    def wait(self, seconds: float) -> bool:
+        if seconds > 0.002:
+            return bool(self._socket.poll(int(seconds * 1000) - 1))
+        # ZeroMQ counts in milliseconds. Its descriptor is edge-triggered, so EVENTS is read on both sides.
+        return self.ready() or (bool(select.select([self._socket], (), (), seconds)[0]) and self.ready())
