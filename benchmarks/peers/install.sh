@@ -1,18 +1,18 @@
 #!/bin/sh
-# Makes the peers' environments. They are GPL or AGPL, so they are kept apart from netsim's.
-# Needs micromamba, which supplies MPI and the Python 3.13 that decent-bench requires.
-# Running DISROPT also needs Linux, with unshare and ip.
+# Makes an environment for each peer, since they are GPL or AGPL, and one for netsim.
+# All get the same build of Python: builds differ in speed by a quarter. decent-bench requires 3.13.
+# Needs micromamba, which also supplies MPI. Running DISROPT also needs Linux, with unshare and ip.
 set -eu
-folder="$(cd "$(dirname "$0")/.." && pwd)/.venv-peers"
+root="$(cd "$(dirname "$0")/../.." && pwd)"
+folder="$root/benchmarks/.venv-peers"
 
-# Where it can, a peer gets the Python of the environment that runs netsim, so that speeds compare.
-python_version="$(python3 -c 'import sys; print("%d.%d" % sys.version_info[:2])')"
+make_environment() {
+    # $3 is a list of conda packages, so it is left unquoted.
+    micromamba create -q -y -p "$folder/$1" -c conda-forge python=3.13 pip ${3:-}
+    "$folder/$1/bin/python" -m pip install -q scipy "$2"
+}
 
-micromamba create -q -y -p "$folder/tvopt" -c conda-forge "python=$python_version" pip
-"$folder/tvopt/bin/python" -m pip install -q tvopt==0.2.7 scipy
-
-micromamba create -q -y -p "$folder/decent-bench" -c conda-forge python=3.13 pip
-"$folder/decent-bench/bin/python" -m pip install -q decent-bench==0.3.0
-
-micromamba create -q -y -p "$folder/disropt" -c conda-forge "python=$python_version" pip openmpi=5 mpi4py
-"$folder/disropt/bin/python" -m pip install -q disropt==0.1.9 scipy
+make_environment netsim "--editable=$root"
+make_environment tvopt tvopt==0.2.7
+make_environment decent-bench decent-bench==0.3.0
+make_environment disropt disropt==0.1.9 "openmpi=5 mpi4py"
