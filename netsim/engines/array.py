@@ -113,7 +113,8 @@ class Everyone(Agent):
             return None
         if setup.deadline:
             self.resumed = clocks + setup.deadline
-            heard: Array = (delays != GONE) & (delays <= setup.deadline)
+            # As unsigned, GONE is past any deadline.
+            heard: Array = delays.view(np.uint64) <= setup.deadline
             self.tally.delivered += (count := int(np.count_nonzero(heard)))
             self.unused += int(np.count_nonzero(delays > setup.deadline))
             return None if count == len(heard) else heard

@@ -151,15 +151,16 @@ class Reconcile(Channel):
             return mixed
         heard = np.ones(len(setup.source), bool) if heard is None else heard
         flows = x[:0] if self.flows is None else self.flows
-        settled = heard[self.lone]
-        if settled.any():
-            mixed -= self._sum_at_targets(self.lone, setup.weight[self.lone] * settled, flows)
-        lone = np.flatnonzero(heard & ~heard[setup.by_target])
-        self.lone = np.concatenate([self.lone[~settled], lone])
-        kept = len(self.lone) - len(lone)
-        self.flows = np.empty((len(self.lone), x.shape[1]), x.dtype)
-        self.flows[:kept] = flows[~settled]
-        np.subtract(x.take(setup.source[lone], 0), x.take(setup.target[lone], 0), self.flows[kept:])
+        settled = heard.take(self.lone)
+        kept = (~settled).nonzero()[0]
+        if len(kept) < len(settled):
+            mixed -= self._sum_at_targets(self.lone, setup.weight.take(self.lone) * settled, flows)
+        # Heard in this direction, and not in the other.
+        lone = (heard > heard.take(setup.by_target)).nonzero()[0]
+        self.lone = np.concatenate([self.lone.take(kept), lone])
+        self.flows = x.take(setup.source.take(self.lone), axis=0)
+        self.flows[len(kept) :] -= x.take(setup.target.take(lone), axis=0)
+        self.flows[: len(kept)] = flows.take(kept, axis=0)
         return mixed
 
 

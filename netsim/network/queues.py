@@ -79,6 +79,7 @@ class Queues:
         self._reliable = reliable
         self._first_of_agent = np.searchsorted(source, source)
         self._last_of_agent = np.searchsorted(source, source, side="right") - 1
+        self._one_agent = source[0] == source[-1]
         self._turn = np.arange(len(source)) - self._first_of_agent
         self._sizes: dict[int, _Sizes] = {}
         self._conditions: Conditions | None = None
@@ -127,12 +128,18 @@ class Queues:
     def _uplink(self, now: ByLink, attempts: ByLink, sizes: _Sizes) -> Service:
         free = _later(self.uplink_free, now)
         start = free + self._ahead(work := attempts * sizes.on_uplink)
-        admitted, room = self._admit(now, start - sizes.uplink_capacity, attempts)
-        if admitted is not attempts:
+        # No message of an agent starts later than its last.
+        latest, room = self._of_last(start), None
+        if _any(latest - sizes.uplink_capacity > now):
+            admitted, room = self._admit(now, start - sizes.uplink_capacity, attempts)
             start = free + self._ahead(work := admitted * sizes.on_uplink)
         last = start + work
-        self.uplink_free = last[self._last_of_agent] if self._first_of_agent[-1] else int(last[-1])
+        self.uplink_free = self._of_last(last)
         return last if type(work) is int else start + sizes.on_uplink, last, room
+
+    def _of_last(self, times: Array) -> ByLink:
+        """For each link, the time of the last link of its agent."""
+        return times.item(-1) if self._one_agent else times[self._last_of_agent]
 
     def _ahead(self, work: ByLink) -> ByLink:
         """The work of the messages that an agent sends before each."""

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 
 from netsim.errors import ScenarioError
 from netsim.scenario.expect import conditions
@@ -17,7 +17,15 @@ from netsim.scenario.wording import explain, printable
 
 Source: TypeAlias = str | Path | dict[str, Any] | Scenario
 
-FORMAT = Scenario.model_fields["format"].default
+
+def check_format(table: Mapping[str, Any], schema: type[BaseModel], kind: str) -> None:
+    """Before the keys are checked, since a newer format may have others."""
+    newest = schema.model_fields["format"].default
+    if isinstance(table.get("format"), int) and table["format"] > newest:
+        raise ScenarioError(
+            f"format: the {kind} is in format {table['format']}, and this netsim reads format {newest}. "
+            "Upgrade it: pip install --upgrade netsim-opt."
+        )
 
 
 def load_scenario(source: Source, overrides: Mapping[str, Any] | None = None) -> Scenario:
@@ -32,11 +40,7 @@ def load_scenario(source: Source, overrides: Mapping[str, Any] | None = None) ->
     with naming(source):
         table = as_table(written, Scenario)
         override(table, overrides or {}, Scenario, base)
-        if isinstance(table.get("format"), int) and table["format"] > FORMAT:
-            raise ScenarioError(
-                f"format: the scenario is in format {table['format']}, and this netsim reads "
-                f"format {FORMAT}. Upgrade it: pip install --upgrade netsim-opt."
-            )
+        check_format(table, Scenario, "scenario")
         try:
             scenario = Scenario.model_validate(table, context={"base": base})
         except ValidationError as error:

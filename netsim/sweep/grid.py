@@ -14,7 +14,7 @@ from netsim.errors import ScenarioError, suggest
 from netsim.output.words import LABELS
 from netsim.scenario.files import locate, short_name
 from netsim.scenario.keys import as_table, override
-from netsim.scenario.load import load_scenario, naming
+from netsim.scenario.load import check_format, load_scenario, naming
 from netsim.scenario.schema import Scenario
 from netsim.scenario.toml import read_toml
 from netsim.scenario.wording import explain
@@ -26,7 +26,6 @@ SweepSource: TypeAlias = str | Path | Table
 #: The scenario keys that each named value of an axis sets.
 Axis = dict[str, Table]
 
-FORMAT = SweepFile.model_fields["format"].default
 MOST_RUNS = 100_000
 
 
@@ -109,11 +108,7 @@ def _check_names(sweep: Sweep, overridden: set[str]) -> None:
 
 
 def _validated(written: Table) -> SweepFile:
-    if isinstance(written.get("format"), int) and written["format"] > FORMAT:
-        raise ScenarioError(
-            f"format: the sweep is in format {written['format']}, and this netsim reads format {FORMAT}. "
-            "Upgrade it: pip install --upgrade netsim-opt."
-        )
+    check_format(written, SweepFile, "sweep")
     table = as_table(written, SweepFile)
     if "base" not in table:
         raise ScenarioError('base: is missing. A sweep names the scenario that it varies: base = "my.toml".')
