@@ -5,10 +5,8 @@ gradients, and a sparse or dense product with W, whichever is quicker, for each 
 """
 
 import argparse
-import tempfile
 from collections.abc import Callable, Iterator
 from functools import partial
-from pathlib import Path
 from time import perf_counter
 from typing import Any
 
@@ -74,11 +72,9 @@ def floor(scenario: Scenario, summary: dict[str, Any]) -> float:
     return float(summary["gradients"] * gradient + vectors * product)
 
 
-def timed(scenario: Scenario, engine: str, iterations: int, **options: Any) -> dict[str, Any]:
-    keys = {"stop.iterations": iterations, "measure.every": iterations} | options.pop("set", {})
-    return netsim.run(
-        scenario, **({"out": False, "engine": engine, "workers": 2, "set": keys} | options)
-    ).summary
+def timed(scenario: Scenario, engine: str, iterations: int, every: int | None = None) -> dict[str, Any]:
+    keys = {"stop.iterations": iterations, "measure.every": every or iterations}
+    return netsim.run(scenario, out=False, engine=engine, workers=2, set=keys).summary
 
 
 def rank(title: str, cases: Iterator[tuple[str, Scenario]], engines: list[str]) -> None:
@@ -102,26 +98,18 @@ def rank(title: str, cases: Iterator[tuple[str, Scenario]], engines: list[str]) 
 
 
 def overheads() -> None:
+    """Runs with and without the default measurement take turns, and each pair gives one share."""
     rows = []
-    for engine, iterations in (("array", 2000), ("discrete", 400), ("zmq", 400)):
-        with tempfile.TemporaryDirectory() as folder:
-            scenario, seconds = W1.scenario(iterations), {}
-            for repeat in range(7):
-                variants: dict[str, dict[str, Any]] = {
-                    "bare": {},
-                    "measured": {"set": {"measure.every": 10}},
-                    "saved": {
-                        "set": {"measure.every": 100, "measure.checkpoint": 100},
-                        "out": Path(folder, str(repeat)),
-                    },
-                }
-                for name, options in variants.items():
-                    taken = timed(scenario, engine, iterations, **options)["wall_seconds"]
-                    seconds[name] = min(seconds.get(name, np.inf), taken)
-        share = 1 - seconds["bare"] / seconds["measured"]
-        saving = 1000 * (seconds["saved"] - seconds["bare"]) / (iterations / 100)
-        rows.append([engine, f"{share:.1%}", verdict(share < 0.1), f"{saving:.0f}"])
-    print_table(["W1", "measuring every 10 iterations", "under 10%", "ms a checkpoint"], rows)
+    for engine, iterations in (("array", 600), ("discrete", 100), ("zmq", 200)):
+        scenario, shares = W1.scenario(iterations), []
+        for _ in range(11):
+            bare, measured = (
+                timed(scenario, engine, iterations, every)["wall_seconds"] for every in (iterations, 10)
+            )
+            shares.append(1 - bare / measured)
+        low, share, high = np.quantile(shares, [0.25, 0.5, 0.75])
+        rows.append([engine, f"{share:.1%}", f"{low:.1%} to {high:.1%}", verdict(share < 0.1)])
+    print_table(["W1", "share of the run spent measuring", "quartiles", "under 10%"], rows)
 
 
 def main() -> None:

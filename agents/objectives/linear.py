@@ -9,6 +9,9 @@ from netsim import Array, Curvature, Evaluation, Objective, ScenarioError, Shard
 from netsim_agents.objectives import eigenvalues, newton
 from netsim_agents.objectives.rows import Entries, Product, Rows, quickest_form, stack_rows
 
+#: Losses are summed in runs of at most this many rows, each within one shard.
+_LONGEST_RUN = 512
+
 
 class _Group(NamedTuple):
     """Consecutive agents whose gradients are taken together."""
@@ -60,12 +63,12 @@ class LinearModel(Objective):
     def _all(self) -> _Group:
         return self._groups[0] if len(self._groups) == 1 else self._group(0, len(self.l2))
 
-    def losses(self, scores: Array, labels: Array) -> Array:
-        """Each row's loss."""
+    def losses(self, scores: Array, labels: Array, starts: Array) -> Array:
+        """The summed loss of each run of rows, where `starts` has the runs' first rows."""
         raise NotImplementedError
 
     def slopes(self, scores: Array, labels: Array) -> Array:
-        """Their derivatives. It may overwrite `scores`."""
+        """The derivative of each row's loss. It may overwrite `scores`."""
         raise NotImplementedError
 
     def bends(self, scores: Array) -> Array:
@@ -152,20 +155,26 @@ class LinearModel(Objective):
     def predict(self, x: Array, features: Any) -> Array | None:
         return self.classify(features @ x.reshape(self._shape))
 
+    @cached_property
+    def _run_starts(self) -> Array:
+        offsets = self.shards.offsets
+        return np.union1d(offsets[:-1], np.arange(0, offsets[-1], _LONGEST_RUN))
+
     def _scores_and_losses(self, x: Array) -> tuple[Array, Array]:
-        """Of every row, at one point."""
-        shards = self.shards
+        """Of every row and of every run, at one point."""
+        shards, starts = self.shards, self._run_starts
         if len(self._groups) == 1 or self.dtype != np.float64 or isinstance(shards.features, np.ndarray):
             scores = self._scores(x)
-            return scores, self.losses(scores, shards.labels)
+            return scores, self.losses(scores, shards.labels, starts)
         # Sparse rows are summed in the same order either way, so the threads change no bit.
-        scores, losses = np.empty((len(shards.labels), *self._shape[1:])), np.empty(len(shards.labels))
+        scores, losses = np.empty((len(shards.labels), *self._shape[1:])), np.empty(len(starts))
+        points = x[None].repeat(len(self.l2), axis=0)
 
         def fill(group: _Group) -> None:
-            first, last = group.agents.start, group.agents.stop
-            rows = slice(shards.offsets[first], shards.offsets[last])
-            scores[rows] = group.rows.forward(np.tile(x, (last - first, 1)))
-            losses[rows] = self.losses(scores[rows], group.labels)
+            first, stop = shards.offsets[group.agents.start], shards.offsets[group.agents.stop]
+            runs = slice(*starts.searchsorted((first, stop)))
+            scores[first:stop] = own = group.rows.forward(points[group.agents])
+            losses[runs] = self.losses(own, group.labels, starts[runs] - first)
 
         threads.for_each(fill, self._groups)
         return scores, losses
@@ -175,7 +184,7 @@ class LinearModel(Objective):
         scores, losses = self._scores_and_losses(x)
         accuracy = self._accuracy(scores)
         # NumPy's own sums, unlike BLAS's, do not depend on the number of threads.
-        value = (losses * self._weights).sum() + self._mean_l2 / 2 * np.square(x).sum()
+        value = (losses * self._weights[self._run_starts]).sum() + self._mean_l2 / 2 * np.square(x).sum()
         slope = self._pull_back(self.slopes(scores, labels)) + self._mean_l2 * x if gradient else None
         return Evaluation(float(value), slope, accuracy)
 

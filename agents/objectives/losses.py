@@ -27,11 +27,13 @@ class Logistic(LinearModel):
         """NumPy converts a Python number afresh for each operation."""
         return [np.array(value, self.dtype) for value in (_LARGEST_SCORE, 1, -1)]
 
-    def losses(self, scores: Array, labels: Array) -> Array:
-        losses: Array = np.abs(scores)
-        np.log1p(np.exp(np.negative(losses, losses), losses), losses)
-        losses -= np.minimum(scores, 0)
-        return losses
+    def losses(self, scores: Array, labels: Array, starts: Array) -> Array:
+        # One logarithm a run, of factors up to 2, since logarithms would be most of a measurement's cost.
+        factors = np.abs(scores)
+        np.exp(np.negative(factors, factors), factors)
+        factors += 1.0
+        products = np.multiply.reduceat(factors, starts)
+        return np.asarray(np.log(products) - np.add.reduceat(np.minimum(scores, 0.0, out=factors), starts))
 
     def slopes(self, scores: Array, labels: Array) -> Array:
         # -1 / (1 + exp(score)). tanh is slower without AVX-512, and SciPy's expit with it.
@@ -58,8 +60,8 @@ class Sigmoid(LinearModel):
 
         return expit  # type: ignore[no-any-return]
 
-    def losses(self, scores: Array, labels: Array) -> Array:
-        return self._expit(-scores)
+    def losses(self, scores: Array, labels: Array, starts: Array) -> Array:
+        return np.add.reduceat(self._expit(-scores), starts)
 
     def slopes(self, scores: Array, labels: Array) -> Array:
         share = self._expit(scores, scores)
@@ -90,8 +92,8 @@ class LeastSquares(LinearModel):
         result: Array = (x[:, None] @ self._hessians)[:, 0] + self._at_zero
         return result
 
-    def losses(self, scores: Array, labels: Array) -> Array:
-        return np.asarray((scores - labels) ** 2 / 2)
+    def losses(self, scores: Array, labels: Array, starts: Array) -> Array:
+        return np.add.reduceat((scores - labels) ** 2, starts) / 2
 
     def slopes(self, scores: Array, labels: Array) -> Array:
         scores -= labels
@@ -116,9 +118,10 @@ class Softmax(LinearModel):
     def shared_options(cls, everyone: Shards) -> dict[str, Any]:
         return {"classes": max(2, int(everyone.labels.max()) + 1)}
 
-    def losses(self, scores: Array, labels: Array) -> Array:
+    def losses(self, scores: Array, labels: Array, starts: Array) -> Array:
         shifted = _shifted_by_class(scores)
-        return np.asarray(np.log(np.exp(shifted).sum(axis=0)) - shifted[labels, np.arange(len(labels))])
+        losses = np.log(np.exp(shifted).sum(axis=0)) - shifted[labels, np.arange(len(labels))]
+        return np.add.reduceat(losses, starts)
 
     def slopes(self, scores: Array, labels: Array) -> Array:
         slopes = _probabilities(scores)
