@@ -11,6 +11,9 @@ from netsim.method import Constants
 from netsim.objective import Objective
 from netsim.randomness import Stream, address, uniform
 
+#: Of draws that are made ahead.
+_MOST_SIZES = 8
+
 
 class Batch(NamedTuple):
     """A minibatch for each agent held."""
@@ -98,6 +101,10 @@ class Agent(ABC):
 
     def _draw_ahead(self, stream: Stream, size: int) -> tuple[Array, Array]:
         """The keys and the uniforms of this draw and the coming ones: each depends only on its number."""
+        # A method may ask for another size each time.
+        if len(self._batches) + len(self._uniforms) > _MOST_SIZES:
+            self._batches.clear()
+            self._uniforms.clear()
         ahead = max(1, min(64, 2**14 // max(1, size * len(self.ids))))
         keys = address(self._seed, stream, self.ids, self.draws + np.arange(ahead)[:, None])
         return keys, uniform(keys[:, :, None], np.arange(size))

@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from netsim.machine import usable_cores
+
 #: The fewest multiplications that pay for waking a thread.
 _LEAST_WORK = 150_000
 
@@ -15,8 +17,7 @@ def thread_count() -> int:
     """$NETSIM_THREADS, or the cores that this process may use, up to 8."""
     if (asked := os.environ.get("NETSIM_THREADS", "")).isdecimal():
         return max(1, int(asked))
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return min(cores or 1, 8)
+    return min(usable_cores(), 8)
 
 
 def shares(items: int, work: int) -> list[slice]:

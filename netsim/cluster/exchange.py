@@ -21,7 +21,7 @@ from netsim.cluster.connection import Connection
 from netsim.cluster.keys import COORDINATOR, Key
 from netsim.cluster.stream import HEADER, NOTE, PIECE_BYTES, Buffer, Header, Malformed, Stream, header_of
 from netsim.engines.zmq.descriptors import reserve_descriptors
-from netsim.engines.zmq.wire import LOOPBACK, Outlet, PullInlet, open_context
+from netsim.engines.zmq.wire import LOOPBACK, Outlet, PullInlet, PunctualInlet, open_context
 from netsim.engines.zmq.worker import HEARTBEAT_SECONDS
 from netsim.errors import ScenarioError
 
@@ -137,8 +137,9 @@ class Exchange:
         self._authenticator = key.guard(self._socket)
         self._refusals = self._socket.get_monitor_socket(_REFUSED)
         where = f"{address.interface}:{address.port}"
+        inlet = PullInlet if key.member == COORDINATOR else PunctualInlet
         try:
-            self._inlet = PullInlet(self._socket, LOOPBACK, f"tcp://{where}")
+            self._inlet = inlet(self._socket, LOOPBACK, f"tcp://{where}")
         except zmq.ZMQError as error:
             self.close()
             cause = zmq.strerror(error.errno or 0)

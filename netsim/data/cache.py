@@ -13,7 +13,7 @@ from netsim.data.npz import read_npz, write_npz
 from netsim.errors import ScenarioError
 
 #: Raise it whenever a cached reader's result changes.
-_READERS_VERSION = 2
+_READERS_VERSION = 3
 _MOST_BYTES = 4 * 2**30
 
 

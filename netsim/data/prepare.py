@@ -141,6 +141,8 @@ def _scale(parts: list[Dataset], settings: "ProblemSettings", dtype: np.dtype[An
     moments = _moments(parts[0]) if settings.standardize else None
     for part in parts:
         if part.is_sparse and moments and moments[0].any():  # Test rows follow dense training rows.
+            size = len(part) * part.features.shape[1] * dtype.itemsize
+            require_memory(size, f"{part.name}, centred as the training rows are,")
             part.features = part.features.toarray()
         scaled = _scaled_sparse if part.is_sparse else _scaled_dense
         part.features = scaled(part.features, moments, settings.intercept, dtype)

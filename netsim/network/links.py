@@ -145,9 +145,9 @@ class Links:
         row = self.sequence - block.first if conditions.random else 0
         self.sequence += 1
         size += HEADER_BYTES
-        shaped = (conditions.shaped or self._setup.agent_bandwidth) and self._count
-        if (
-            shaped
+        if self._count and (
+            conditions.shaped
+            or self._setup.agent_bandwidth
             or present is not None
             or (self._outages and self._blockages(now, iteration, block.figures[row][4]))
         ):

@@ -59,9 +59,11 @@ def write_curves(path: Path, runs: Sequence[Run], store: Store, measured: Sequen
         for run in runs:
             place = [*map(_cell, run.labels.values()), run.seed]
             with (store.place(run.task) / "metrics.csv").open(encoding="utf-8-sig", newline="") as file:
-                header = next(lines := csv.reader(file))
+                header = next(lines := csv.reader(file), [])
                 picked = itemgetter(*(header.index(name) if name in header else -1 for name in figures))
-                yield from ([*place, *picked([*line, ""])] for line in lines)
+                # A power cut can leave half a line.
+                whole = (line for line in lines if len(line) == len(header))
+                yield from ([*place, *picked([*line, ""])] for line in whole)
 
     _write(path, [*places, *figures], rows())
 

@@ -21,9 +21,12 @@ HEAD_ROWS = 40
 #: Commas come late, since beside another separator they are decimal commas or part of a name.
 _SEPARATORS = "\t;|, "
 #: Not "#N/A,1,2", which is a row with a hole, nor "#,x,y", which is a header.
-_COMMENT = re.compile(r" *#(\s|[^\t;|,]*[\s;|,]*$)")
+_COMMENT = re.compile(r" *#( |[^\t;|,]*[\s;|,]*$)")
 #: A comment (but not a spreadsheet's #REF!), or the attributes that networkx writes after an edge.
-_FREE_FORM_COMMENT = re.compile(r'^\s*"?(#(?![A-Z/0]+[!?]|N/A)|%|//).*|\s(#|//)\s.*|[\s,;]\{.*\}\s*$')
+#: Quoted text is matched so that nothing inside it is.
+_FREE_FORM_COMMENT = re.compile(
+    r'^\s*"?(#(?![A-Z/0]+[!?]|N/A)|%|//).*|(?P<quoted>"[^"]*")|\s(#|//)\s.*|[\s,;]\{.*\}\s*$'
+)
 _QUOTED = re.compile(r'"[^"]*"')
 _PADDING = re.compile(r"([;|,])\s+")
 
@@ -69,7 +72,7 @@ class Table:
             if self._free_form:
                 line = unicodedata.normalize("NFKC", line)
                 if "#" in line or "%" in line or "/" in line or "{" in line:
-                    line = _FREE_FORM_COMMENT.sub("", line)
+                    line = _FREE_FORM_COMMENT.sub(r"\g<quoted>", line)
             elif "#" in line and _COMMENT.match(line):
                 line = ""
             yield "" if line.isspace() else line
@@ -80,7 +83,9 @@ class Table:
         for number, line in lines:
             separator = self._separator_of(line) if self._free_form else self._separator
             if '"' in line:
-                cells = _quoted_cells(number, chain([line], (later for _, later in lines)), separator)
+                # In a typed file, two stray quotes would swallow the rows between them.
+                below = () if self._free_form else (later for _, later in lines)
+                cells = _quoted_cells(number, chain([line], below), separator)
             else:
                 cells = line.split() if separator == " " else list(map(str.strip, line.split(separator)))
             if any(cells):
@@ -137,7 +142,7 @@ def _quoted_cells(number: int, lines: Iterator[str], separator: str) -> list[str
     """The first line's cells. A quoted one may go on over the next lines."""
 
     def unclosed() -> NoReturn:
-        raise csv.Error("the file ends inside a quote")
+        raise csv.Error("a quoted cell has no end")
 
     if separator == " ":
         lines = (line.strip().replace("\t", " ") for line in lines)

@@ -5,6 +5,7 @@ import re
 import signal
 import socket
 import time
+from contextlib import suppress
 
 import numpy as np
 import pytest
@@ -62,8 +63,11 @@ class Run:
 
     def choose_address(self):
         """For workers that start before their coordinator."""
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            self.address = f"127.0.0.1:{probe.getsockname()[1]}"
+        # Below the ports that the system hands out, which another process could get meanwhile.
+        for port in range(20_000 + os.getpid() % 1000 * 10, 32_000):
+            with suppress(OSError), socket.create_server(("127.0.0.1", port)):
+                self.address = f"127.0.0.1:{port}"
+                return
 
     def _start(self, *arguments, skew=0):
         log = self.folder / f"{len(self.commands)}.log"

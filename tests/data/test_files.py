@@ -74,6 +74,11 @@ def test_labels_may_hold_what_elsewhere_marks_a_comment_or_a_separator(read, end
     assert (data.features.tolist(), data.labels.tolist()) == (FEATURES, ["#f00", "% up;down", "x, y"])
 
 
+def test_a_row_whose_label_is_a_hash_is_kept_between_tabs(read):
+    data = read("sign\ta\tb\n#\t1.5\t-2\n+\t0.25\t3\n#\t4\t0\n", label="sign")
+    assert data.features.tolist() == FEATURES
+
+
 def test_an_ambiguous_header_is_settled_by_the_setting(read):
     text = "0,1,2\n5,6,7\n"
     with pytest.raises(ScenarioError, match=r"problem\.header"):

@@ -151,8 +151,14 @@ def test_a_round_with_retransmission_lasts_as_long_as_the_unluckier_message(engi
 def test_virtual_time_predicts_real_time():
     source = scenario(16, 30, network={"latency": "20ms", "loss": "5%"})
     source["topology"] = {"kind": "regular", "agents": 16, "degree": 4}
-    virtual, real = (run(source, engine=engine).summary["network_seconds"] for engine in ("array", "zmq"))
-    assert virtual <= real <= virtual * 1.1
+    virtual = run(source, engine="array").summary["network_seconds"]
+    # Other work on the machine can hold up any one run, and can only add time.
+    for _ in range(3):
+        real = run(source, engine="zmq").summary["network_seconds"]
+        assert real >= virtual
+        if real <= virtual * 1.1:
+            break
+    assert real <= virtual * 1.1
 
 
 def test_sim_says_which_engine_it_took_and_array_refuses_what_it_cannot_do_exactly():

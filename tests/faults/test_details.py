@@ -184,3 +184,11 @@ def test_without_a_deadline_delays_change_no_iterate_when_an_agent_leaves():
     events = [{"graphs": [[[1, 2], [2, 3]]], "at_iteration": 1}, {"leave": [0], "at_iteration": 4}]
     prompt, late = (run(scenario(4, 6, **AVERAGING, network=each, events=events)).x for each in ({}, lagging))
     np.testing.assert_array_equal(late, prompt)
+
+
+@pytest.mark.parametrize("engine", ["array", "discrete"])
+def test_one_agent_is_untouched_by_any_network(engine):
+    faults = {"network": {"agent_bandwidth": "1Mbit"}, "events": [{"link_share": 0.5}]}
+    method = {"name": "diging", "step": 0.1}
+    alone, troubled = (run(scenario(1, method=method, **tables), engine=engine).x for tables in ({}, faults))
+    np.testing.assert_array_equal(troubled, alone)

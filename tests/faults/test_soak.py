@@ -3,6 +3,7 @@
 import gc
 import os
 import tracemalloc
+from dataclasses import dataclass
 
 import pytest
 from random_scenarios import any_faults
@@ -73,3 +74,16 @@ def test_memory_does_not_grow_with_iterations(tables, monkeypatch):
     early, late = live_memory(scenario(3, measure={"every": 2}, **tables), [600, 1200], monkeypatch)
     # Keeping one small object for each of these iterations would take more.
     assert late - early < 30_000
+
+
+@dataclass
+class GrowingBatches(netsim.Method):
+    async def iterate(self, agent):
+        self.x = self.x - 0.1 * agent.gradient(self.x, agent.sample(agent.iteration))
+        agent.random(agent.iteration)
+
+
+def test_memory_does_not_grow_with_the_sizes_of_batch_asked_for(monkeypatch):
+    early, late = live_memory(scenario(2, method={"name": GrowingBatches}), [300, 600], monkeypatch)
+    # Each size's draws take 130 kB, and a few sizes are kept.
+    assert late - early < 3_000_000

@@ -116,6 +116,11 @@ def test_the_rows_far_down_an_edge_list_are_checked_too(read):
     assert read(f"hub 007\nhub 0\n{path}007 1").agents == 103
 
 
+def test_a_comment_mark_inside_quotes_is_text(read):
+    rows = [f'{i},{j},"Link # {number} // new"' for number, (i, j) in enumerate(KITE)]
+    assert edges(read("\n".join(["source,target,label", *rows]))) == KITE
+
+
 def test_file_format_overrides_the_guess(read):
     assert edges(read("0 1 0\n1 0 1\n0 1 0\n", file_format="edges")) == [(0, 1)]
 
