@@ -95,8 +95,11 @@ class LinearModel(Objective):
         return self._gradient(x, picked, labels, self._all.l2)
 
     def _gradient(self, x: Array, rows: Product, labels: Array, l2: Array) -> Array:
-        points = x if self.outputs == 1 else x.reshape(-1, *self._shape)
-        result = rows.backward(self.slopes(rows.forward(points), labels)).reshape(x.shape)
+        if self.outputs == 1:
+            result = rows.backward(self.slopes(rows.forward(x), labels))
+        else:
+            slopes = self.slopes(rows.forward(x.reshape(-1, *self._shape)), labels)
+            result = rows.backward(slopes).reshape(x.shape)
         result += l2 * x
         return result
 

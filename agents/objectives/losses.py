@@ -54,11 +54,11 @@ class Sigmoid(LinearModel):
     label_kind = "signs"
     bend_range = (-math.sqrt(3) / 18, math.sqrt(3) / 18)
 
-    @cached_property
-    def _expit(self) -> Callable[..., Array]:
+    def __init__(self, shards: Shards, dtype: str | None = None) -> None:
         from scipy.special import expit
 
-        return expit  # type: ignore[no-any-return]
+        super().__init__(shards, dtype)
+        self._expit: Callable[..., Array] = expit
 
     def losses(self, scores: Array, labels: Array, starts: Array) -> Array:
         return np.add.reduceat(self._expit(-scores), starts)

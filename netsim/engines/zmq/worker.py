@@ -20,6 +20,7 @@ from netsim.engines.reports import AgentFailure
 from netsim.engines.zmq.pace import Lateness
 from netsim.engines.zmq.wire import ATTACHMENT_BYTES, LETTER, Inlet, Outlet, fields_of
 from netsim.method import Method
+from netsim.network.laws import draw_durations
 from netsim.network.timeline import Timeline
 from netsim.objective import Objective, Shards
 from netsim.registry import users_traceback
@@ -35,6 +36,13 @@ def share_cores() -> None:
     if hasattr(os, "SCHED_BATCH"):
         with suppress(PermissionError):
             os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
+
+
+def _rehearse_laws(setup: Setup) -> None:
+    """A law's first draw may import SciPy, which takes longer than a slot."""
+    later = [change.values["law"] for change in setup.timeline.changes if "law" in change.values]
+    laws = np.unique(np.concatenate([setup.conditions["law"], later, [setup.compute.law]]))
+    draw_durations(laws, 1, 1, np.zeros(len(laws), np.uint64))
 
 
 class Worker:
@@ -90,6 +98,7 @@ class Worker:
         """Worker w hosts agents bounds[w] up to bounds[w + 1]."""
         host = self._host = Host(setup, lambda: time.monotonic_ns() - self._epoch, self._report)
         host.post, host.tell = self._post, self._tell
+        _rehearse_laws(setup)
         host.populate(
             ((k, self._make_objective(shards), x0, state) for k, shards, x0, state in agents),
             self._make_method,
