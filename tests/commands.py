@@ -2,6 +2,7 @@
 
 import multiprocessing
 import os
+import signal
 import sys
 import tempfile
 import time
@@ -23,6 +24,8 @@ def wait_for(condition, seconds=60):
 
 def _be_command(arguments, log, environment, skew):
     os.setpgid(0, 0)
+    # A shell starts background jobs with Ctrl-C ignored, and the tests may be one.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     # In another folder, so that nothing of the user's can be found by accident.
     os.chdir("/")
     os.environ.update(environment)
