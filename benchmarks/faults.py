@@ -7,7 +7,6 @@ once. Each fault is set against the same scenario without it, and events hold fo
 """
 
 import argparse
-import resource
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
@@ -15,6 +14,7 @@ from typing import Any
 
 import netsim
 from tables import print_table, verdict
+from timing import processor_time
 from workloads import W1
 
 AGENTS = len(W1.graph)
@@ -75,11 +75,6 @@ def faults(iterations: int, trace: Path) -> dict[str, tuple[Tables, Tables]]:
     }
 
 
-def processor_seconds() -> float:
-    usages = map(resource.getrusage, (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
-    return sum(usage.ru_utime + usage.ru_stime for usage in usages)
-
-
 def timer(engine: str, dimension: int, *layers: Tables) -> Callable[[int], tuple[float, int]]:
     source: Tables = {
         "engine": engine,
@@ -94,13 +89,13 @@ def timer(engine: str, dimension: int, *layers: Tables) -> Callable[[int], tuple
         }
 
     def timed(iterations: int) -> tuple[float, int]:
-        began = processor_seconds()
+        began = processor_time()
         summary = netsim.run(
             source, out=False, set={"stop.iterations": iterations, "measure.every": iterations}
         ).summary
         assert summary["status"] == "finished", summary["message"]
         messages = summary["messages"]
-        return processor_seconds() - began, messages["sent"] - messages["resent"] - messages["duplicates"]
+        return processor_time() - began, messages["sent"] - messages["resent"] - messages["duplicates"]
 
     return timed
 

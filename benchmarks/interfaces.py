@@ -5,7 +5,6 @@ import io
 import itertools
 import os
 import pty
-import resource
 import subprocess
 import sys
 import tempfile
@@ -27,6 +26,7 @@ from netsim.output.metrics import Metrics
 from netsim.output.report import write_report
 from netsim.sweep import run_sweep
 from tables import print_table
+from timing import best_of, processor_time
 
 TINY: dict[str, Any] = {
     "engine": "array",
@@ -47,18 +47,8 @@ class Case(NamedTuple):
     floor_is: str
 
 
-def processor_time() -> float:
-    """Of this process and the children that have ended."""
-    return time.process_time() + sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
-
-
 def timed(work: Callable[[], object], repeats: int = 1) -> float:
-    def once() -> float:
-        began = clock()
-        work()
-        return clock() - began
-
-    return min(once() for _ in range(repeats))
+    return best_of(work, repeats, clock)
 
 
 def launched(*command: str | Path) -> float:

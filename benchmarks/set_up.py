@@ -16,7 +16,6 @@ import warnings
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
-from time import process_time
 from typing import Any, NamedTuple
 
 import networkx
@@ -36,6 +35,7 @@ from netsim.scenario.problem import ProblemSettings
 from netsim.scenario.topology import TopologySettings
 from netsim.topology.build import build_graph
 from tables import print_table
+from timing import processor_time
 
 AGENTS = 100
 #: Lanczos needs about this many on a matrix whose ends stand well apart from the rest of its spectrum.
@@ -55,9 +55,9 @@ def timed(work: Callable[[], Any]) -> tuple[float, Any]:
     """The best of three times, or of fewer if they are long, and the result. Child processes count."""
     times: list[float] = []
     while len(times) < 3 and sum(times) < 0.2:
-        started = process_time() + sum(os.times()[2:4])
+        started = processor_time()
         result = work()
-        times.append(process_time() + sum(os.times()[2:4]) - started)
+        times.append(processor_time() - started)
     return min(times), result
 
 

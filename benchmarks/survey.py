@@ -5,9 +5,8 @@ gradients, and a sparse or dense product with W, whichever is quicker, for each 
 """
 
 import argparse
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
-from time import perf_counter
 from typing import Any
 
 import numpy as np
@@ -19,6 +18,7 @@ from netsim import registry
 from netsim.api import prepare
 from netsim.network.tally import HEADER_BYTES
 from tables import print_table, verdict
+from timing import best_of
 from workloads import W1
 
 Scenario = dict[str, Any]
@@ -51,24 +51,15 @@ def methods() -> Iterator[tuple[str, Scenario]]:
         yield name, shaped({"kind": "regular", "agents": 64, "degree": 4}, 50, name, objective=objective)
 
 
-def best_of(action: Callable[[], Any], repeats: int = 5) -> float:
-    def once() -> float:
-        began = perf_counter()
-        action()
-        return perf_counter() - began
-
-    return min(once() for _ in range(repeats))
-
-
 def floor(scenario: Scenario, summary: dict[str, Any]) -> float:
     plan = prepare(scenario, {"engine": "discrete"})
     graph, problem = plan.graph, plan.problem
     x = np.ones((graph.agents, problem.dimension), problem.dtype)
     w = sparse.csr_array((graph.weight, (graph.target, graph.source))) + sparse.eye_array(graph.agents)
-    product = min(best_of(partial(form.dot, x)) for form in (w.tocsr(), w.toarray()))
+    product = min(best_of(partial(form.dot, x), 5) for form in (w.tocsr(), w.toarray()))
     payload = summary["bytes"] - HEADER_BYTES * summary["messages"]["sent"]
     vectors = payload / (len(graph.source) * x[0].nbytes)
-    gradient = best_of(partial(problem.objective(np.arange(graph.agents)).gradient, x))
+    gradient = best_of(partial(problem.objective(np.arange(graph.agents)).gradient, x), 5)
     return float(summary["gradients"] * gradient + vectors * product)
 
 
