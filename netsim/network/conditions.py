@@ -57,7 +57,7 @@ class Conditions:
         self.random = self.lossy or self.jittery or self.corrupts or self.duplicates or self.reorders
         self.rated = bool(np.isfinite(self.bandwidth).any())
         self.traced = bool((self.trace >= 0).any())
-        self.keeps_order = bool(self.ordered.any())
+        self.keeps_order, self.all_ordered = bool(self.ordered.any()), bool(self.ordered.all())
         #: Where nothing is random, the one fate of every message, by the number of links.
         self.steady: dict[int, Any] = {}
         #: A message's delay depends on those before it.

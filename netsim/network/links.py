@@ -177,10 +177,10 @@ class Links:
         self, block: _Block, row: int, now: Any, iteration: int, size: int, present: Array | None
     ) -> Array:
         conditions, fates = self.conditions, block.fates
-        resent, lost, corrupted, duplicates, _, _ = block.figures[row]
+        resent, lost, corrupted, duplicates, longest, shortest = block.figures[row]
         first = self._count if present is None else int(np.count_nonzero(present))
         # `wired` has the messages that reach the wire, where their drawn fate applies; None for all.
-        if conditions.rated or conditions.traced or self._setup.agent_bandwidth:
+        if queued := conditions.rated or conditions.traced or self._setup.agent_bandwidth:
             delays, wired = self._wait_in_queues(block, row, now, size, present)
         else:
             delays, wired = block.delays[row], present
@@ -190,7 +190,8 @@ class Links:
             lost = lost and int(fates.lost[row] @ wired)
             corrupted = corrupted and int(fates.corrupted[row] @ wired)
         if conditions.keeps_order:
-            delays = self._keep_order(now, delays)
+            all_arrive = not queued and wired is None and shortest != GONE and longest < NEVER
+            delays = self._keep_order(now, delays, all_arrive)
         if self._outages and (blockages := self._blockages(now, iteration, NEVER)):
             delays = self._meet_outages(blockages, now, delays, fates.flight[row], size)
 
@@ -224,7 +225,10 @@ class Links:
             return np.maximum(delays, all_left - now + block.fates.flight[row]), present
         return np.where(block.fates.arrives[row], delays, GONE) if shortest == GONE else delays, present
 
-    def _keep_order(self, now: Any, delays: Array) -> Array:
+    def _keep_order(self, now: Any, delays: Array, all_arrive: bool) -> Array:
+        if all_arrive and self.conditions.all_ordered:  # on one agent's links, masks are most of the cost
+            self.last_due = np.maximum(self.last_due, now + delays)
+            return self.last_due - now  # type: ignore[no-any-return]
         live = self.conditions.ordered & _under_way(delays)
         self.last_due = np.maximum(self.last_due, (now + delays) * live)
         return np.where(live, self.last_due - now, delays)
