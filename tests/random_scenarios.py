@@ -141,3 +141,14 @@ def any_faults(seed):
     if draw.random() < 0.25:
         source["script"] = scripted(draw, agents, stale)
     return source
+
+
+def any_faults_in_step(seed):
+    """The same with agents that compute alike, so that they and their faults fall due together."""
+    source = any_faults(seed)
+    source["compute"] = {"gradient": "1ms"}
+    if seed % 2:
+        source["compute"], source["events"] = {}, [each for each in source["events"] if "slow" not in each]
+    if seed % 3:
+        source["network"] = {"latency": source["network"]["latency"], "loss": "5%"}
+    return source

@@ -11,7 +11,7 @@ from netsim.observer.observer import Observer
 from netsim.observer.trace import Trace
 from netsim.plan import Plan
 
-#: Events between two looks at the cancel flag.
+#: The most events between two looks at the cancel flag.
 _STRIDE = 64
 
 
@@ -28,15 +28,18 @@ def run(plan: Plan, observer: Observer, trace: Trace | None) -> None:
         observer.begin()
         host.start()
         coordinator.start()
-        agenda, fire, limit = host.agenda, host.fire, observer.time_limit
+        agenda, lives, fire, limit = host.agenda, host.lives, host.fire, observer.time_limit
         while agenda and observer.running():
             for _ in range(_STRIDE):
                 if agenda[0][0] >= limit and host.is_idle():
                     agenda.clear()
                     break
-                time, _, who = heappop(agenda)
+                time, key, who = heappop(agenda)
                 if time > now:
                     now = time
+                if agenda and agenda[0][0] == time and agenda[0][1] == key and who in lives:
+                    host.fire_together(time, key, who, now)
+                    break
                 fire(time, who, now)
                 if observer.status or not agenda:
                     break

@@ -10,13 +10,13 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
-from heapq import heappush
+from heapq import heappop, heappush
 from itertools import count
 from typing import Any
 
 from netsim.arrays import Array
 from netsim.engines.life import Life
-from netsim.engines.node import WAITING, Node
+from netsim.engines.node import PAUSED, WAITING, Node
 from netsim.engines.reports import AgentFailure, Standing, Wait
 from netsim.method import Method
 from netsim.network.conditions import Conditions
@@ -30,6 +30,8 @@ from netsim.units import NEVER
 
 #: In the agenda, in place of a round: the entry is a timer's. Samples at time 0 wait for `start`.
 _TIMER, _AFTER_START = -1, 1
+#: The data of more agents than this would leave the cache between two stages.
+_MOST_IN_STEP = 128
 #: An agent's number, objective, starting point, and state from a checkpoint.
 Share = tuple[int, Objective, Array, bytes | None]
 
@@ -61,6 +63,9 @@ class Host:
         #: Letters that failed their checksum here.
         self.damaged = 0
         self.checkpoint_every: int | None = None
+        #: Agents are to pause between the stages of their turn, for `fire_together`.
+        self.in_step = False
+        self._paused: list[Life] = []
         self._timers: dict[int, tuple[Callable[[], None], bool]] = {}
         self._timer_numbers = count(setup.agents)
         self._routes: list[Any] = [None] * len(setup.source)
@@ -111,8 +116,32 @@ class Host:
             life.overdue = True
             return None
         node.resumed = now
+        self._resume(life)
+        return life
+
+    def fire_together(self, time: int, key: int, first: int, now: int) -> None:
+        """Resume an agent, and those next on the agenda for the same time and round.
+
+        All close their round, then all compute, then all send. The code of one stage stays in the
+        processor's caches, as that of a whole turn does not.
+        """
+        agenda, self.in_step = self.agenda, True
+        self.fire(time, first, now)
+        for _ in range(_MOST_IN_STEP - 1):
+            if not agenda or agenda[0][0] != time or agenda[0][1] != key:
+                break
+            self.fire(time, heappop(agenda)[2], now)
+        while self._paused:
+            paused, self._paused = self._paused, []
+            for life in paused:
+                self._resume(life)
+        self.in_step = False
+
+    def _resume(self, life: Life) -> None:
         try:
-            if life.coroutine.send(None) is not WAITING:
+            if (signal := life.coroutine.send(None)) is PAUSED:
+                self._paused.append(life)
+            elif signal is not WAITING:
                 life.coroutine.throw(
                     TypeError("a method can await only its agent's calls, such as agent.sleep")
                 )
@@ -120,7 +149,6 @@ class Host:
             pass
         except (Exception, SystemExit) as error:
             raise self._failure(life, error) from error
-        return life
 
     def _failure(self, life: Life, error: BaseException) -> AgentFailure:
         node = life.node

@@ -27,8 +27,9 @@ from netsim.units import NEVER, SECOND
 if TYPE_CHECKING:
     from netsim.engines.host import Host
 
-#: What a node yields to its host when it waits. Anything else came from a foreign awaitable.
-WAITING = object()
+#: What a node yields to its host: when it waits, and between the stages of a turn that it shares.
+#: Anything else came from a foreign awaitable.
+WAITING, PAUSED = object(), object()
 _MOST_NAPS = 10_000
 Steps = Generator[Any, None, Any]
 
@@ -118,6 +119,8 @@ class Node(Agent):
         channel = self.channels.get(tuple(channels)) or self._open_channel(channels)
         layout = channel.layout
         mine = layout.pack(channels)
+        if self.host.in_step:
+            yield PAUSED
         key = self.key = self.key + 1
         inbox: Any = self.inbox
         if not self.offline:
@@ -134,7 +137,10 @@ class Node(Agent):
         self.tally.delivered += count
         if self.setup.trace:
             self.host.report("trace_round", self.number, key, now, self.resumed, count, inbox.links)
-        return layout.split(mixed)
+        arrays = layout.split(mixed)
+        if self.host.in_step:
+            yield PAUSED
+        return arrays
 
     def links_in_round(self) -> tuple[Array | None, Collection[int]]:
         """Which outgoing links carry a letter in this round, and which incoming ones bring none."""

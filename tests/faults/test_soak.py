@@ -6,7 +6,7 @@ import tracemalloc
 from dataclasses import dataclass
 
 import pytest
-from random_scenarios import any_faults
+from random_scenarios import any_faults, any_faults_in_step
 from support import run, scenario
 
 import netsim
@@ -25,8 +25,9 @@ def check(source, **options):
 
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("NETSIM_SOAK", "100"))))
-def test_a_random_schedule_ends_with_every_message_accounted_for(seed):
-    check(any_faults(seed))
+@pytest.mark.parametrize("schedule", [any_faults, any_faults_in_step])
+def test_a_random_schedule_ends_with_every_message_accounted_for(schedule, seed):
+    check(schedule(seed))
 
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("NETSIM_SOAK", "100")) // 25))
