@@ -11,7 +11,7 @@ from netsim.observer.observer import Observer
 from netsim.observer.trace import Trace
 from netsim.plan import Plan
 
-#: The most events between two looks at the cancel flag.
+#: Events between two looks at the cancel flag. It is also looked at after each shared turn.
 _STRIDE = 64
 
 

@@ -2,7 +2,7 @@
 
 The host does no I/O: its engine supplies the clock, and carries letters, news and reports.
 Things due at the same time go in a fixed order: the timeline and samples as they were scheduled,
-then agents by their round, then by their number.
+then agents by their round, then by their number. On `discrete`, those of one round go in stages.
 """
 
 import gc
@@ -30,8 +30,6 @@ from netsim.units import NEVER
 
 #: In the agenda, in place of a round: the entry is a timer's. Samples at time 0 wait for `start`.
 _TIMER, _AFTER_START = -1, 1
-#: The data of more agents than this would leave the cache between two stages.
-_MOST_IN_STEP = 128
 #: An agent's number, objective, starting point, and state from a checkpoint.
 Share = tuple[int, Objective, Array, bytes | None]
 
@@ -127,9 +125,7 @@ class Host:
         """
         agenda, self.in_step = self.agenda, True
         self.fire(time, first, now)
-        for _ in range(_MOST_IN_STEP - 1):
-            if not agenda or agenda[0][0] != time or agenda[0][1] != key:
-                break
+        while agenda and agenda[0][0] == time and agenda[0][1] == key:
             self.fire(time, heappop(agenda)[2], now)
         while self._paused:
             paused, self._paused = self._paused, []
@@ -139,12 +135,13 @@ class Host:
 
     def _resume(self, life: Life) -> None:
         try:
-            if (signal := life.coroutine.send(None)) is PAUSED:
-                self._paused.append(life)
-            elif signal is not WAITING:
-                life.coroutine.throw(
+            signal = life.coroutine.send(None)
+            if signal is not WAITING and signal is not PAUSED:
+                signal = life.coroutine.throw(
                     TypeError("a method can await only its agent's calls, such as agent.sleep")
                 )
+            if signal is PAUSED:
+                self._paused.append(life)
         except StopIteration:
             pass
         except (Exception, SystemExit) as error:

@@ -139,6 +139,7 @@ class Node(Agent):
             self.host.report("trace_round", self.number, key, now, self.resumed, count, inbox.links)
         arrays = layout.split(mixed)
         if self.host.in_step:
+            del mine, letter  # or every agent would hold its old letter as well as its result
             yield PAUSED
         return arrays
 

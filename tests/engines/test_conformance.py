@@ -181,6 +181,9 @@ for engine, events in ("array", faults), ("discrete", [*faults, churn]):
         "method": {"name": "diging"}, "sync": {"deadline": "24ms"},
         "network": {"latency": "20ms", "jitter": "5ms", "loss": "10%", "burst": 3},
     }, out=False)
+    messages = result.summary["messages"]
+    assert result.summary["status"] == "finished" and messages["lost"] and messages["cut"]
+    assert engine == "array" or messages["discarded"]
     for column in result.metrics.dtype.names:
         if column != "wall_seconds":
             sys.stdout.buffer.write(result.metrics[column].tobytes())

@@ -1,5 +1,7 @@
 """What `discrete` does with things that are due at the same instant."""
 
+import asyncio
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,7 +10,6 @@ from support import AVERAGING, averaging, run, scenario
 
 import netsim
 
-#: More agents than share one turn.
 CROWD = 300
 SLOTS = {"network": {"latency": "1ms"}, "sync": {"deadline": "2ms"}}
 
@@ -30,12 +31,10 @@ def test_agents_go_by_their_round_and_then_by_their_number(agents, tables):
 
 
 @pytest.mark.parametrize("tables", [{"network": {"latency": "1ms"}}, SLOTS], ids=["barrier", "slots"])
-@pytest.mark.parametrize("leaver", [0, 2, 4])
+@pytest.mark.parametrize("leaver", [0, CROWD // 2, CROWD - 1])
 def test_nothing_is_sent_to_an_agent_that_leaves_whatever_its_number(leaver, tables):
-    messages = averaging(5, 6, "complete", events=[{"leave": [leaver], "at_iteration": 3}], **tables)[
-        "messages"
-    ]
-    assert messages["sent"] == messages["delivered"] == 3 * (5 * 4) + 3 * (4 * 3)
+    messages = averaging(CROWD, 6, events=[{"leave": [leaver], "at_iteration": 3}], **tables)["messages"]
+    assert messages["sent"] == messages["delivered"] == 3 * 2 * CROWD + 3 * 2 * (CROWD - 2)
 
 
 def test_a_scripts_new_latency_holds_for_all_of_the_next_round():
@@ -44,8 +43,20 @@ def test_a_scripts_new_latency_holds_for_all_of_the_next_round():
         script.network(latency="5ms")
 
     tables = AVERAGING | {"network": {"latency": "1ms"}, "sync": {"deadline": "2ms"}, "measure": {"every": 1}}
-    messages = run(scenario(5, 6, script=slow_down, **tables)).summary["messages"]
-    assert messages["delivered"] == 2 * 10
+    messages = run(scenario(CROWD, 6, script=slow_down, **tables)).summary["messages"]
+    assert messages["delivered"] == 2 * 2 * CROWD
+
+
+def test_a_method_that_catches_the_error_for_a_foreign_awaitable_goes_on():
+    @dataclass
+    class Forgiving(netsim.Method):
+        async def iterate(self, agent):
+            with suppress(TypeError):
+                await asyncio.sleep(0)
+            self.x = await agent.mix(x=self.x)
+
+    forgiving = run(scenario(problem=AVERAGING["problem"], method={"name": Forgiving}))
+    np.testing.assert_allclose(forgiving.x, run(scenario(**AVERAGING)).x, atol=1e-12, rtol=0)
 
 
 @pytest.mark.parametrize("latency", ["0ms", "2ms"])
