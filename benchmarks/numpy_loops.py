@@ -30,22 +30,20 @@ def block_diagonal(job: Job) -> Timed:
 
 
 def agent_by_agent(job: Job) -> Timed:
-    """The floor of any engine in which agents take turns: each mixes, steps and takes its own gradient."""
+    """The floor of any engine in which agents take turns: each mixes, then each takes its own gradient."""
     gradients = [job.gradient(agent) for agent in range(job.agents)]
     heard = [np.flatnonzero(row) for row in job.weights]
     weights = [row[links] for row, links in zip(job.weights, heard)]
     d = job.x0.shape[1]
     g = list(_one_by_one(gradients)(job.x0))
     sent = np.hstack([job.x0, g])
-    coming = np.empty_like(sent)
     started = perf_counter()
     for _ in range(job.iterations):
-        for agent, gradient in enumerate(gradients):
-            mixed = weights[agent].dot(sent.take(heard[agent], axis=0))
-            x = coming[agent, :d] = mixed[:d] - job.step * sent[agent, d:]
+        mixes = [row.dot(sent.take(links, axis=0)) for row, links in zip(weights, heard)]
+        for agent, (gradient, mixed) in enumerate(zip(gradients, mixes)):
+            x = sent[agent, :d] = mixed[:d] - job.step * sent[agent, d:]
             previous, g[agent] = g[agent], gradient(x)
-            coming[agent, d:] = mixed[d:] + (g[agent] - previous)
-        sent, coming = coming, sent
+            sent[agent, d:] = mixed[d:] + (g[agent] - previous)
     return Timed(perf_counter() - started, sent[:, :d])
 
 
