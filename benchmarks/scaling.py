@@ -88,7 +88,7 @@ def product_seconds(agents: int) -> float:
 def main() -> None:
     argparse.ArgumentParser(description=__doc__).parse_args()
     array = [median_run("array", *size) for size in [(10_000, 100), (100_000, 100), (10_000, 1000)]]
-    discrete = [run("discrete", *size) for size in [(1000, 100), (10_000, 100), (1000, 1000)]]
+    discrete = [median_run("discrete", *size) for size in [(1000, 100), (10_000, 100), (1000, 1000)]]
     print_table(
         ["engine", "agents", "rounds", "s, launch to exit", "s in rounds", "peak MB"],
         (each.row() for each in array + discrete),

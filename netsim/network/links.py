@@ -21,7 +21,7 @@ from netsim.setup import Setup
 from netsim.units import NEVER
 
 #: Fates are drawn this many at a time, and at most this many are held for the whole network.
-_BLOCK, _ALL_BLOCKS = 2**15, 2**21
+_BLOCK, _ALL_BLOCKS = 2**15, 2**22
 
 
 def _row_sums(counts: Array) -> Array:
@@ -57,7 +57,7 @@ class _Block:
         counts = [_row_sums(part) for part in (self.retries, fates.lost, fates.corrupted, fates.duplicated)]
         extremes = self.delays.max(axis=1, initial=0), self.delays.min(axis=1, initial=NEVER)
         #: For each row: how many were resent, lost, corrupted and duplicated; the longest and shortest delay.
-        self.figures: list[list[int]] = np.stack([*counts, *extremes], axis=1).tolist()
+        self.figures = np.stack([*counts, *extremes], axis=1)
 
     @cached_property
     def attempts(self) -> Array:
@@ -149,11 +149,11 @@ class Links:
             conditions.shaped
             or self._setup.agent_bandwidth
             or present is not None
-            or (self._outages and self._blockages(now, iteration, block.figures[row][4]))
+            or (self._outages and self._blockages(now, iteration, block.figures.item(row, 4)))
         ):
             self.common_delay = None
             return self._send_in_full(block, row, now, iteration, size, present)
-        resent, lost, corrupted, duplicates, longest, shortest = block.figures[row]
+        resent, lost, corrupted, duplicates, longest, shortest = block.figures[row].tolist()
         self._count_up(size, self._count, resent, lost, corrupted, duplicates)
         self.copies = None
         if corrupted or duplicates:
@@ -177,7 +177,7 @@ class Links:
         self, block: _Block, row: int, now: Any, iteration: int, size: int, present: Array | None
     ) -> Array:
         conditions, fates = self.conditions, block.fates
-        resent, lost, corrupted, duplicates, longest, shortest = block.figures[row]
+        resent, lost, corrupted, duplicates, longest, shortest = block.figures[row].tolist()
         first = self._count if present is None else int(np.count_nonzero(present))
         # `wired` has the messages that reach the wire, where their drawn fate applies; None for all.
         if queued := conditions.rated or conditions.traced or self._setup.agent_bandwidth:
@@ -207,7 +207,7 @@ class Links:
         self, block: _Block, row: int, now: Any, size: int, present: Array | None
     ) -> tuple[Array, Array | None]:
         """The delays, and the links whose message no full queue has dropped for good."""
-        conditions, (resent, *_, shortest) = self.conditions, block.figures[row]
+        conditions, (resent, *_, shortest) = self.conditions, block.figures[row].tolist()
         attempts = block.attempts[row] if resent else 1
         left, all_left, dropped = self.queues.serve(
             now, size, attempts if present is None else attempts * present, conditions
