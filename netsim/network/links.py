@@ -20,8 +20,9 @@ from netsim.randomness import address, uniform
 from netsim.setup import Setup
 from netsim.units import NEVER
 
-#: Fates are drawn this many at a time, and at most this many are held for the whole network.
-_BLOCK, _ALL_BLOCKS = 2**15, 2**22
+#: Fates are drawn up to this many at a time. In a large network it is an agent's share of all the blocks,
+#: but never so few that the cost of a call dominates.
+_BLOCK, _ALL_BLOCKS, _SMALLEST_BLOCK = 2**15, 2**22, 2**8
 
 
 def _row_sums(counts: Array) -> Array:
@@ -76,9 +77,8 @@ class Links:
         self.conditions = self._conditions_of(self._base)
         self._keys = setup.link_keys[span]
         self._block: _Block | None = None
-        self._most_rows = (
-            min(160, _BLOCK // max(self._count, 1), _ALL_BLOCKS // max(len(setup.source), 1)) or 1
-        )
+        share = max(_ALL_BLOCKS * self._count // max(len(setup.source), 1), _SMALLEST_BLOCK)
+        self._most_rows = min(160, min(_BLOCK, share) // max(self._count, 1)) or 1
         self._queues: Queues | None = None
         self.calendar = Calendar()
         self.sequence = 0
