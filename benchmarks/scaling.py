@@ -59,19 +59,22 @@ def median_run(engine: str, agents: int, rounds: int) -> Run:
     return sorted((run(engine, agents, rounds) for _ in range(3)), key=lambda each: each.round_seconds)[1]
 
 
+def ratio_target(base: Run, change: str, cost: str, ratio: float, limit: float) -> list[str]:
+    target = f"{base.engine}, from {base.agents:,} agents: {change} takes at most {limit}x the {cost}"
+    return [target, f"{ratio:.2f}x", verdict(ratio <= limit)]
+
+
+def wider_target(base: Run, wider: Run) -> list[str]:
+    ratio = wider.round_seconds / base.round_seconds
+    return ratio_target(base, "10x the agents", "time in rounds", ratio, TENFOLD_LIMIT)
+
+
 def growth_targets(base: Run, wider: Run, longer: Run) -> list[list[str]]:
-    ratios = [
-        ("10x the agents", "time in rounds", wider.round_seconds / base.round_seconds, TENFOLD_LIMIT),
-        ("10x the iterations", "time in rounds", longer.round_seconds / base.round_seconds, TENFOLD_LIMIT),
-        ("10x the iterations", "peak memory", longer.megabytes / base.megabytes, FLAT_LIMIT),
-    ]
+    time, memory = longer.round_seconds / base.round_seconds, longer.megabytes / base.megabytes
     return [
-        [
-            f"{base.engine}: {change} takes at most {limit}x the {cost}",
-            f"{ratio:.2f}x",
-            verdict(ratio <= limit),
-        ]
-        for change, cost, ratio, limit in ratios
+        wider_target(base, wider),
+        ratio_target(base, "10x the iterations", "time in rounds", time, TENFOLD_LIMIT),
+        ratio_target(base, "10x the iterations", "peak memory", memory, FLAT_LIMIT),
     ]
 
 
@@ -89,9 +92,11 @@ def main() -> None:
     argparse.ArgumentParser(description=__doc__).parse_args()
     array = [median_run("array", *size) for size in [(10_000, 100), (100_000, 100), (10_000, 1000)]]
     discrete = [median_run("discrete", *size) for size in [(1000, 100), (10_000, 100), (1000, 1000)]]
+    # 1,000 agents fit a processor's cache and 10,000 do not. Neither of these two does.
+    uncached = [run("discrete", agents, 30) for agents in (10_000, 100_000)]
     print_table(
         ["engine", "agents", "rounds", "s, launch to exit", "s in rounds", "peak MB"],
-        (each.row() for each in array + discrete),
+        (each.row() for each in array + discrete + uncached),
     )
     largest, job = array[1], "array: 100 rounds on 100,000 agents"
     seconds, megabytes = largest.total_seconds, largest.megabytes
@@ -107,6 +112,7 @@ def main() -> None:
             ],
             *growth_targets(*array),
             *growth_targets(*discrete),
+            wider_target(*uncached),
         ],
     )
     growth = product_seconds(100_000) / product_seconds(10_000)
