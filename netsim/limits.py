@@ -14,7 +14,7 @@ from netsim.setup import Setup
 #: Vectors that the engine and the observer hold of each agent, and the fewest that a method does.
 _ENGINE_VECTORS, _FEWEST_METHOD_VECTORS = 4, 2
 #: Rough bytes besides the arrays.
-_PER_NODE, _PER_LINK, _PER_WORKER, _LAUNCHER = 12_000, 300, 30 * 2**20, 100 * 2**20
+_PER_NODE, _PER_LINK, _PER_WORKER, _LAUNCHER = 25_000, 300, 30 * 2**20, 100 * 2**20
 
 
 def check_dimension(agents: int, dimension: int, dtype: str | np.dtype | None) -> None:
